@@ -1,0 +1,3 @@
+from sedkit.cli import main
+
+main(prog_name="sedkit")

@@ -1,0 +1,97 @@
+"""Finding, measuring and decoding audio files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from sedkit.core.errors import InputError
+
+SUFFIXES = frozenset(
+    {f".{name.lower()}" for name in soundfile.available_formats()} - {".raw"}
+    | {".aif", ".aifc", ".bwf", ".oga", ".opus", ".snd", ".sph", ".wave"}
+)
+BLOCK = 1 << 20  # samples decoded at a time
+
+
+@dataclass(frozen=True)
+class AudioInfo:
+    samples: int
+    rate: int
+
+    @property
+    def duration(self) -> float:
+        return self.samples / self.rate
+
+
+def find_audio(folder: Path) -> list[Path]:
+    """The audio files in and below a folder, sorted, without hidden files and folders."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder. Give the folder that holds the audio files.")
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and not path.is_dir()
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    try:
+        with soundfile.SoundFile(path) as file:
+            yield file
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"{path}: cannot be read as audio ({error.error_string.rstrip('.')}). "
+            "Convert it to WAV or FLAC, or remove it."
+        ) from error
+
+
+def audio_info(path: Path) -> AudioInfo:
+    with _opened(path) as file:
+        return AudioInfo(file.frames, file.samplerate)
+
+
+def _mono(samples: np.ndarray, source: object) -> np.ndarray:
+    if not np.isfinite(samples).all():
+        raise InputError(f"{source}: holds NaN or infinite samples. Repair it or leave it out.")
+    channels = samples.shape[1]
+    return samples[:, 0] if channels == 1 else samples @ np.full(channels, 1 / channels, "float32")
+
+
+def stream_audio(path: Path, rate: int) -> Iterator[np.ndarray]:
+    """Consecutive blocks of a file as mono float32 at `rate`; memory does not grow with length."""
+    with _opened(path) as file:
+        resampler = soxr.ResampleStream(file.samplerate, rate, 1)
+        last = False
+        while not last:
+            block = _mono(file.read(BLOCK, dtype="float32", always_2d=True), path)
+            last = len(block) < BLOCK
+            yield block if file.samplerate == rate else resampler.resample_chunk(block, last=last)
+
+
+def read_audio(path: Path, rate: int) -> np.ndarray:
+    """A whole file as mono float32 at `rate`."""
+    return np.concatenate(list(stream_audio(path, rate)))
+
+
+def convert_audio(samples: np.ndarray, from_rate: int, rate: int, name: str) -> np.ndarray:
+    """A (samples,) or (samples, channels) array of floats as mono float32 at `rate`."""
+    if samples.dtype.kind != "f":
+        raise InputError(f"{name}: holds {samples.dtype}. Give floats between -1 and 1.")
+    if samples.ndim == 1:
+        samples = samples[:, None]
+    if samples.ndim != 2 or samples.shape[1] > len(samples):
+        raise InputError(
+            f"{name}: has shape {samples.shape}. Give (samples,) or (samples, channels), not empty."
+        )
+    mono = _mono(samples.astype("float32", copy=False), name)
+    return mono if from_rate == rate else soxr.resample(mono, from_rate, rate)
