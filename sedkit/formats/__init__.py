@@ -1,0 +1,1 @@
+"""Reading and writing label tables and frame scores. No torch."""

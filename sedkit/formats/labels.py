@@ -1,0 +1,159 @@
+"""DCASE tables: strong labels and detections, clip labels, and durations."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from sedkit.core.errors import InputError, log, some
+from sedkit.core.events import Events, encode, microseconds
+from sedkit.core.files import PathLike
+from sedkit.formats.table import Table, read_table, write_table
+
+STRONG = ("filename", "onset", "offset", "event_label")
+WEAK = ("filename", "event_labels")
+CLASSIFIED = ("filename", "event_label")
+DURATIONS = ("filename", "duration")
+
+# How pandas, R and databases write an empty cell. As a label beside real times, each is a word.
+_BLANK = frozenset({"", "na", "nan", "n/a", "#n/a", "none", "null"})
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a label table says: `events` if it has times, else `tags`.
+
+    `groups` maps clips to the site or speaker in an optional `group` column, and `confidences`
+    holds the optional `confidence` of each ``(clip, label)`` in a table without times.
+    """
+
+    events: Events | None = None
+    tags: dict[str, tuple[str, ...]] | None = None
+    groups: dict[str, str] = field(default_factory=dict)
+    confidences: dict[tuple[str, str], float] = field(default_factory=dict)
+
+
+def read_labels(path: PathLike, notices: list[str] | None = None) -> Labels:
+    """Read a table of events, or of clip labels, as its header says.
+
+    Zero-length events are dropped and overlaps within a class are merged. The notices about
+    that go to the log, or to `notices` if it is given.
+    """
+    table = read_table(path, STRONG, WEAK, CLASSIFIED)
+    groups = _per_clip(table, "group", table.text("group")) if table.has("group") else {}
+    if table.has("onset") or table.has("offset"):
+        if missing := [column for column in STRONG if not table.has(column)]:
+            raise InputError(
+                f"{path}: has times but no '{missing[0]}' column, only {some(table.header, 10)}. "
+                f"A table of events needs {', '.join(STRONG)}."
+            )
+        events, found = _events(table)
+        for notice in found:
+            log.warning(notice) if notices is None else notices.append(notice)
+        return Labels(events=events, groups=groups)
+    return _tags(table, groups)
+
+
+def _per_clip(table: Table, column: str, values: Sequence[Value]) -> dict[str, Value]:
+    """A column that has one value for each clip, on any of its rows."""
+    found: dict[str, Value] = {}
+    for row, (clip, value) in enumerate(zip(table.names("filename"), values, strict=True)):
+        if value != "" and found.setdefault(clip, value) != value:
+            raise table.error(
+                row, f"{clip} has {column} {value} here, but {found[clip]} above. Keep one."
+            )
+    return found
+
+
+def _confidences(table: Table) -> np.ndarray:
+    values = np.ones(len(table.rows))
+    if table.has("confidence"):
+        given = [cell != "" for cell in table.text("confidence")]
+        values[given] = table.take(given).numbers("confidence")
+    return values
+
+
+def _events(table: Table) -> tuple[Events, list[str]]:
+    clips = tuple(dict.fromkeys(table.names("filename")))
+    cells = zip(*(table.text(column) for column in STRONG[1:]), strict=True)
+    table = table.take(
+        [a.lower() not in _BLANK or not {b.lower(), c.lower()} <= _BLANK for a, b, c in cells]
+    )
+    onset, offset = table.seconds("onset"), table.seconds("offset")
+    for row in np.flatnonzero(microseconds(offset) < microseconds(onset))[:1]:
+        raise table.error(
+            row, f"the offset {offset[row]} is before the onset {onset[row]}. Correct the times."
+        )
+    labels = table.names("event_label")
+    classes = tuple(sorted(set(labels)))
+    clip, label = encode(table.text("filename"), clips), encode(labels, classes)
+    events, dropped, merged = Events(
+        clips, classes, clip, onset, offset, label, _confidences(table)
+    ).cleaned()
+    lines, notices = np.array(table.lines, dtype=int), []
+    if len(dropped):
+        notices.append(
+            f"{table.path}: dropped {len(dropped)} zero-length event(s), "
+            f"on line(s) {some(lines[dropped])}."
+        )
+        events = events.select(classes=[classes[i] for i in np.unique(events.label)])
+    if merged:
+        rows = some("+".join(map(str, lines[rows])) for rows in sorted(merged, key=min))
+        notices.append(
+            f"{table.path}: merged {sum(map(len, merged))} overlapping events of the same class "
+            f"into {len(merged)}, on lines {rows}."
+        )
+    return events, notices
+
+
+def _tags(table: Table, groups: dict[str, str]) -> Labels:
+    listed = table.has("event_labels")
+    cells = table.text("event_labels" if listed else "event_label")
+    found: dict[str, dict[str, float]] = defaultdict(dict)
+    for clip, cell, confidence in zip(
+        table.names("filename"), cells, _confidences(table).tolist(), strict=True
+    ):
+        labels = [label.strip() for label in cell.split(",")] if listed else [cell]
+        found[clip].update((label, confidence) for label in labels if label)
+    confidences = {(clip, label): c for clip in found for label, c in found[clip].items()}
+    return Labels(
+        tags={clip: tuple(labels) for clip, labels in found.items()},
+        groups=groups,
+        confidences=confidences if table.has("confidence") else {},
+    )
+
+
+def read_durations(path: PathLike) -> dict[str, float]:
+    """Each clip's length in seconds, from a table with the columns filename and duration."""
+    table = read_table(path, DURATIONS)
+    seconds = table.seconds("duration")
+    for row in np.flatnonzero(seconds == 0)[:1]:
+        raise table.error(row, "the duration is 0. Give the clip's length in seconds.")
+    return _per_clip(table, "duration", seconds.tolist())
+
+
+def write_events(events: Events, path: PathLike, format: str = "tsv") -> None:
+    """Write a table of events; a clip with none gets a row with only its name.
+
+    tsv has exactly DCASE's four columns. csv and json add `confidence`.
+    """
+    header = STRONG if format == "tsv" else (*STRONG, "confidence")
+    rows: list[Sequence[object]] = []
+    for clip, found in events.by_clip().items():
+        rows += [
+            (clip, round(e.onset, 6), round(e.offset, 6), e.label, round(e.confidence, 6))
+            for e in found
+        ] or [(clip, None, None, None, None)]
+    write_table(path, header, (row[: len(header)] for row in rows), format)
+
+
+def write_tags(tags: Mapping[str, Iterable[str]], path: PathLike) -> None:
+    """Write DCASE's weak table, in which commas join a clip's labels."""
+    listed = {clip: list(labels) for clip, labels in tags.items()}
+    if bad := sorted({label for labels in listed.values() for label in labels if "," in label}):
+        raise InputError(f"{path}: commas separate the labels here, so rename '{bad[0]}'.")
+    write_table(path, WEAK, ((clip, ",".join(labels)) for clip, labels in listed.items()))

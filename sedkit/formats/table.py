@@ -1,0 +1,267 @@
+"""The one reader and writer of tables, which takes them as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress, islice
+from pathlib import Path
+
+import numpy as np
+
+from sedkit.core.errors import InputError, some
+from sedkit.core.events import MAX_SECONDS
+from sedkit.core.files import PathLike, atomic
+
+Layout = tuple[str, ...]
+"""The columns that a kind of table must have."""
+
+# A column is found under the first of these headings that the table has.
+HEADINGS = {
+    "filename": ("filename", "file", "audiofile", "audioid", "segmentid", "clip", "path"),
+    "onset": ("onset", "start", "starttime", "begintime", "eventonset"),
+    "offset": ("offset", "end", "endtime", "eventoffset"),
+    "event_label": ("eventlabel", "label", "class", "event"),
+    "event_labels": ("eventlabels", "labels", "tags"),
+}
+SEPARATORS = "\t,;| "
+TITLE_LINES = 50
+
+# A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe leads it.
+_FORMULA = re.compile(r"'*[=+\-@]")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+
+
+def _plain(heading: str) -> str:
+    """A heading without its case, spacing and unit: `Start time (s)` is `starttime`."""
+    bare = re.sub(r"[\s_]*[(\[_](s|sec|seconds)[)\]]?$", "", heading.strip().lower())
+    return re.sub(r"[\s_#\ufeff-]", "", bare)
+
+
+def _positions(header: Sequence[str], column: str) -> list[int]:
+    plain = [_plain(heading) for heading in header]
+    name = next((name for name in HEADINGS.get(column, (column,)) if name in plain), None)
+    return [i for i, heading in enumerate(plain) if heading == name]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text, with the line on which each row stood (in JSON, its place in the list)."""
+
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+    separator: str
+
+    def has(self, *columns: str) -> bool:
+        return all(_positions(self.header, column) for column in columns)
+
+    def error(self, row: int, problem: str) -> InputError:
+        unit = "line" if self.separator else "item"
+        return InputError(f"{self.path}, {unit} {self.lines[row]}: {problem}")
+
+    def take(self, keep: Sequence[bool]) -> "Table":
+        return replace(
+            self, rows=list(compress(self.rows, keep)), lines=list(compress(self.lines, keep))
+        )
+
+    def position(self, column: str) -> int:
+        first, *others = _positions(self.header, column)
+        if others:
+            raise InputError(f"{self.path}: has two '{column}' columns. Remove or rename one.")
+        return first
+
+    def text(self, column: str) -> list[str]:
+        position = self.position(column)
+        cells = [row[position].strip() for row in self.rows]
+        if self.separator in ("\t", ""):
+            return cells
+        return [c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in cells]
+
+    def names(self, column: str) -> list[str]:
+        """A column of text that must be filled in."""
+        cells = self.text(column)
+        if "" in cells:
+            raise self.error(cells.index(""), f"'{column}' is empty. Fill it in or delete the row.")
+        return cells
+
+    @cached_property
+    def _commas_are_decimal(self) -> bool:
+        """Whether the separator, or some number such as 0,5, rules out thousands commas."""
+        return self.separator == ";" or any(
+            re.fullmatch(r"-?\d+,\d+", cell.strip()) and not _THOUSANDS.fullmatch(cell.strip())
+            for row in self.rows
+            for cell in row
+        )
+
+    def numbers(self, column: str | int) -> np.ndarray:
+        """A column of finite numbers, written with decimal points or with decimal commas."""
+        position = self.position(column) if isinstance(column, str) else column
+        heading = self.header[position]
+        cells = written = [row[position] for row in self.rows]
+        joined = "".join(cells)
+        if "," in joined:
+            if "." in joined or not self._commas_are_decimal:
+                row = next(i for i, cell in enumerate(cells) if "," in cell)
+                raise self.error(
+                    row,
+                    f"the comma in {heading} '{cells[row]}' could mark decimals or thousands. "
+                    "Write all numbers like 1234.5.",
+                )
+            cells = [cell.replace(",", ".") for cell in cells]
+        try:
+            values = np.array(cells, dtype=float)
+        except ValueError:
+            values = np.array([_number(cell) for cell in cells])
+        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+            found = f"'{written[row]}'" if written[row].strip() else "empty"
+            raise self.error(row, f"{heading} is {found}. Give a finite number, such as 1.25.")
+        return values
+
+    def seconds(self, column: str) -> np.ndarray:
+        values = self.numbers(column)
+        for row in np.flatnonzero((values < 0) | (values > MAX_SECONDS))[:1]:
+            raise self.error(
+                row,
+                f"{column} is {values[row]:g}. "
+                f"Give seconds from the start of the clip, between 0 and {MAX_SECONDS:.0f}.",
+            )
+        return values
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan
+
+
+def _read_text(path: Path) -> str:
+    if path.is_dir() or not path.exists():
+        problem = "is a folder" if path.is_dir() else "no such file"
+        raise InputError(f"{path}: {problem}. Give the path of a table.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: is not UTF-8 text. Save the table as 'CSV UTF-8'."
+        ) from error
+
+
+def _fits(header: Sequence[str], layouts: Sequence[Layout]) -> bool:
+    return any(all(_positions(header, column) for column in layout) for layout in layouts)
+
+
+def _no_header(path: Path, found: str, layouts: Sequence[Layout]) -> InputError:
+    wanted = " or ".join(f"({', '.join(layout)})" for layout in layouts)
+    seen = f"It starts with {found[:120]!r}" if found else "It is empty"
+    return InputError(f"{path}: needs a header with the columns {wanted}. {seen}.")
+
+
+def _from_json(path: Path, text: str, layouts: Sequence[Layout]) -> Table:
+    try:
+        items = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Repair the JSON.") from error
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise InputError(f"{path}: must be a list of objects, one for each row of the table.")
+    header = list(dict.fromkeys(key for item in items for key in item)) or list(layouts[0])
+    if not _fits(header, layouts):
+        raise _no_header(path, ", ".join(header), layouts)
+    rows = [["" if item.get(key) is None else str(item[key]) for key in header] for item in items]
+    return Table(path, header, rows, list(range(1, len(rows) + 1)), separator="")
+
+
+def _find_header(path: Path, text: str, layouts: Sequence[Layout]) -> tuple[int, str]:
+    """How many lines stand above the header, and the separator that splits it."""
+    head = [line.strip("\n")[:100_000] for line in islice(io.StringIO(text), TITLE_LINES)]
+    # Spaces come last, since a title is a line of words that could pass for a header.
+    for separators in (SEPARATORS[:-1], SEPARATORS[-1]):
+        for above, line in enumerate(head):
+            for separator in separators:
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                if _fits(cells, layouts):
+                    return above, separator
+    raise _no_header(path, next((line for line in head if line.strip()), ""), layouts)
+
+
+def read_table(path: PathLike, *layouts: Layout) -> Table:
+    """Read a table whose header has all the columns of one of the layouts.
+
+    Titles above the header, blank rows, `# comments` and repeats of the header are passed over.
+    """
+    path = Path(path)
+    text = _read_text(path)
+    if path.suffix.lower() == ".json":
+        return _from_json(path, text, layouts)
+    above, separator = _find_header(path, text, layouts)
+    source = islice(io.StringIO(text), above, None)
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, lines, line = [], [], above
+    try:
+        header = next(reader)
+        width, line = len(header), above + reader.line_num
+        for row in reader:
+            first_line, line = line + 1, above + reader.line_num
+            if len(row) != width:
+                if row and row[0].startswith("# "):
+                    continue
+                if "".join(row[width:]).strip():
+                    raise InputError(
+                        f"{path}, line {first_line}: has {len(row)} cells, but the header has "
+                        f"{width} ({some(header)}). Put quotes round cells that hold {separator!r}."
+                    )
+                row = (row + [""] * width)[:width]
+            if "".join(row).strip() and row != header:
+                rows.append(row)
+                lines.append(first_line)
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line + 1}: {error}. Check the quotation marks in this row."
+        ) from error
+    return Table(path, [heading.strip() for heading in header], rows, lines, separator)
+
+
+def find_tables(folder: Path) -> list[Path]:
+    """The tables in and below a folder, sorted. Text files count only where no others are."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        found += [(parent, name) for name in names if not name.startswith(".")]
+    for endings in ((".tsv", ".csv"), (".txt",)):
+        if tables := [Path(*path) for path in sorted(found) if path[1].lower().endswith(endings)]:
+            return tables
+    raise InputError(f"{folder}: holds no .tsv or .csv files. Check the path.")
+
+
+def write_table(
+    path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]], format: str = "tsv"
+) -> None:
+    """Write tsv, csv or json; None is an empty cell. In csv, text never turns into a formula."""
+    if format not in ("tsv", "csv", "json"):
+        raise InputError(f"'{format}' is no table format. Choose from: tsv, csv, json.")
+    if Path(path).is_dir():
+        raise InputError(f"{path}: is a folder. Give the name of the file to write.")
+    if format == "csv":
+        rows = (
+            [f"'{c}" if isinstance(c, str) and _FORMULA.match(c) else c for c in row]
+            for row in rows
+        )
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        if format == "json":
+            items = (
+                json.dumps(dict(zip(header, r, strict=True)), ensure_ascii=False) for r in rows
+            )
+            file.write("[\n" + ",\n".join(items) + "\n]\n")
+        else:
+            writer = csv.writer(
+                file, delimiter="," if format == "csv" else "\t", lineterminator="\n"
+            )
+            writer.writerow(header)
+            writer.writerows(rows)
