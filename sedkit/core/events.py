@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sedkit.core.errors import InputError
+from sedkit.core.errors import InputError, some
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,14 +32,6 @@ def encode(names: Sequence[str], known: Sequence[str]) -> np.ndarray:
     """The position of each name in `known`, or -1."""
     position = {name: i for i, name in enumerate(known)}
     return np.array([position.get(name, -1) for name in names], dtype=np.int64)
-
-
-class Cleaned(NamedTuple):
-    """Clean events, and the rows of the original that had to change."""
-
-    events: "Events"
-    dropped: np.ndarray
-    merged: list[np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,15 +95,22 @@ class Events:
         renumbered = replace(self, clips=clips, classes=classes, clip=clip, label=label)
         return renumbered.take((clip >= 0) & (label >= 0))
 
-    def cleaned(self) -> Cleaned:
+    def cleaned(self, source: object, lines: Sequence[int] = ()) -> tuple["Events", list[str]]:
         """Drop zero-length events, merge overlaps within a class, and sort by clip and onset.
 
         Events that only touch stay two. A merged event has its parts' highest confidence.
+        Also returns notices, which name the source and the rows, by their `lines` if given.
         """
         start, stop = microseconds(self.onset), microseconds(self.offset)
-        dropped, rows = np.flatnonzero(stop <= start), np.flatnonzero(stop > start)
+        unit, names = ("line", np.array(lines)) if lines else ("row", np.arange(len(self)))
+        rows, notices = np.flatnonzero(stop > start), []
+        if dropped := names[stop <= start].tolist():
+            notices.append(
+                f"{source}: dropped {len(dropped)} zero-length event(s), "
+                f"on {unit}(s) {some(dropped)}."
+            )
         if not len(rows):
-            return Cleaned(self.take(rows), dropped, [])
+            return self.take(rows), notices
         track = self.clip * len(self.classes) + self.label
         rows = rows[np.lexsort((start[rows], track[rows]))]
         # Each track gets its own stretch of one time axis, so one running maximum serves all.
@@ -124,8 +123,15 @@ class Events:
             offset=np.maximum.reduceat(self.offset[rows], first),
             confidence=np.maximum.reduceat(self.confidence[rows], first),
         )
-        merged = [np.sort(rows[first[i] : first[i] + size[i]]) for i in np.flatnonzero(size > 1)]
-        return Cleaned(events.take(np.lexsort((events.onset, events.clip))), dropped, merged)
+        if merged := sorted(
+            sorted(names[rows[first[i] : first[i] + size[i]]].tolist())
+            for i in np.flatnonzero(size > 1)
+        ):
+            notices.append(
+                f"{source}: merged {sum(map(len, merged))} overlapping events of the same class "
+                f"into {len(merged)}, on {unit}s {some('+'.join(map(str, m)) for m in merged)}."
+            )
+        return events.take(np.lexsort((events.onset, events.clip))), notices
 
     def by_clip(self) -> dict[str, list[Event]]:
         """Each clip's events; a clip in which nothing occurs has an empty list."""

@@ -15,6 +15,7 @@ from sedkit.formats.table import Table, read_table, write_table
 STRONG = ("filename", "onset", "offset", "event_label")
 WEAK = ("filename", "event_labels")
 CLASSIFIED = ("filename", "event_label")
+GROUPS = ("filename", "group")
 DURATIONS = ("filename", "duration")
 
 # How pandas, R and databases write an empty cell. As a label beside real times, each is a word.
@@ -91,23 +92,10 @@ def _events(table: Table) -> tuple[Events, list[str]]:
     labels = table.names("event_label")
     classes = tuple(sorted(set(labels)))
     clip, label = encode(table.text("filename"), clips), encode(labels, classes)
-    events, dropped, merged = Events(
-        clips, classes, clip, onset, offset, label, _confidences(table)
-    ).cleaned()
-    lines, notices = np.array(table.lines, dtype=int), []
-    if len(dropped):
-        notices.append(
-            f"{table.path}: dropped {len(dropped)} zero-length event(s), "
-            f"on line(s) {some(lines[dropped])}."
-        )
-        events = events.select(classes=[classes[i] for i in np.unique(events.label)])
-    if merged:
-        rows = some("+".join(map(str, lines[rows])) for rows in sorted(merged, key=min))
-        notices.append(
-            f"{table.path}: merged {sum(map(len, merged))} overlapping events of the same class "
-            f"into {len(merged)}, on lines {rows}."
-        )
-    return events, notices
+    events = Events(clips, classes, clip, onset, offset, label, _confidences(table))
+    events, notices = events.cleaned(table.path, table.lines)
+    left = np.flatnonzero(np.bincount(events.label))
+    return events.select(classes=[classes[i] for i in left]), notices
 
 
 def _tags(table: Table, groups: dict[str, str]) -> Labels:
@@ -134,6 +122,12 @@ def read_durations(path: PathLike) -> dict[str, float]:
     for row in np.flatnonzero(seconds == 0)[:1]:
         raise table.error(row, "the duration is 0. Give the clip's length in seconds.")
     return _per_clip(table, "duration", seconds.tolist())
+
+
+def read_groups(path: PathLike) -> dict[str, str]:
+    """Each clip's site, speaker or the like, from a table with the columns filename and group."""
+    table = read_table(path, GROUPS)
+    return _per_clip(table, "group", table.names("group"))
 
 
 def write_events(events: Events, path: PathLike, format: str = "tsv") -> None:

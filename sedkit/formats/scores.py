@@ -37,7 +37,7 @@ def stream_scores(path: PathLike) -> Iterator[Scores]:
         clip = file.as_posix().removeprefix(f"{folder.as_posix()}/").removesuffix(file.suffix)
         if ids.setdefault(clip, file) != file:
             raise InputError(f"{file}: is for the same clip as {ids[clip].name}. Remove one.")
-    classes = tuple(_class_columns(read_table(files[0], TIMES)))
+    classes = tuple(_class_columns(read_table(files[0], TIMES, head_only=True)))
     header = _header(classes)
     batch: dict[str, bytes] = {}
     size = 0

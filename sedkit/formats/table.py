@@ -191,7 +191,7 @@ def _find_header(path: Path, text: str, layouts: Sequence[Layout]) -> tuple[int,
     raise _no_header(path, next((line for line in head if line.strip()), ""), layouts)
 
 
-def read_table(path: PathLike, *layouts: Layout) -> Table:
+def read_table(path: PathLike, *layouts: Layout, head_only: bool = False) -> Table:
     """Read a table whose header has all the columns of one of the layouts.
 
     Titles above the header, blank rows, `# comments` and repeats of the header are passed over.
@@ -207,7 +207,7 @@ def read_table(path: PathLike, *layouts: Layout) -> Table:
     try:
         header = next(reader)
         width, line = len(header), above + reader.line_num
-        for row in reader:
+        for row in () if head_only else reader:
             first_line, line = line + 1, above + reader.line_num
             if len(row) != width:
                 if row and row[0].startswith("# "):
