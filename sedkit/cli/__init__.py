@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from sedkit.cli.score import compare, pack, score, unpack
 from sedkit.core.errors import InputError, log
 
 
@@ -35,3 +36,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="sedkit")
 def main() -> None:
     """Sound event detection: which sound, from when to when."""
+
+
+for command in (compare, pack, score, unpack):
+    main.add_command(command)

@@ -40,13 +40,25 @@ def _filter(column: np.ndarray, owner: np.ndarray, reach: np.ndarray) -> np.ndar
     return filtered
 
 
+def _hold(a: np.ndarray, b: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """A signal that starts low in each clip, and moves only to stay between `a` and `b`."""
+    low, high = np.minimum(a, b), np.maximum(a, b)
+    high[firsts] = low[firsts]
+    back = 1
+    while (low != high).any():  # two limits in a row act as one, so each pass sees twice as far
+        low[back:], high[back:] = (x[:-back].clip(low[back:], high[back:]) for x in (low, high))
+        back *= 2
+    return low
+
+
 def median_filtered(
     frames: Frames, column: np.ndarray, lengths: Sequence[float]
 ) -> Iterator[np.ndarray]:
     """The scores after each distinct filter, given in seconds, padded with minus infinity.
 
     On even frames, a median in continuous time equals that of the nearest odd number of frames.
-    Halfway between two odd numbers, it is the lower of their two medians.
+    At an even number, any value between the two nearest odd medians is a median; as in
+    sed_scores_eval, the output then changes only when it must.
     """
     usual, most = _frame_lengths(frames), np.diff(frames.scores.starts)
     seen = set()
@@ -57,5 +69,6 @@ def median_filtered(
             seen.add(key)
             filtered = _filter(column, frames.owner, wide)
             if (narrow != wide).any():
-                filtered = np.minimum(filtered, _filter(column, frames.owner, narrow))
+                other = _filter(column, frames.owner, narrow)
+                filtered = _hold(filtered, other, frames.scores.starts[:-1])
             yield filtered

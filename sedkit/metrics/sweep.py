@@ -53,8 +53,8 @@ class Sweep:
         return Sweep(clip, label, start, stop, born, dies, self.steps, self.levels)
 
     def within(self, durations: np.ndarray) -> "Sweep":
-        """Without the detections that start after their clip has ended, as in psds_eval."""
-        return self.take(np.flatnonzero(self.start <= np.rint(durations * 1e6)[self.clip]))
+        """Without the detections that start once their clip has ended, as in psds_eval."""
+        return self.take(np.flatnonzero(self.start < np.rint(durations * 1e6)[self.clip]))
 
 
 class Frames:
