@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from sedkit.cli import predict, run, train
 from sedkit.cli.score import compare, pack, score, unpack
 from sedkit.core.errors import InputError, log
 
@@ -40,3 +41,9 @@ def main() -> None:
 
 for command in (compare, pack, score, unpack):
     main.add_command(command)
+
+
+main.add_command(run.run)
+main.add_command(train.check)
+main.add_command(train.train)
+main.add_command(predict.predict)

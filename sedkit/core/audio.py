@@ -57,6 +57,8 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
 
 def audio_info(path: Path) -> AudioInfo:
     with _opened(path) as file:
+        if not 0 < file.frames < 2**62:  # libsndfile's length for "unknown"
+            raise InputError(f"{path}: is empty or cut short. Replace it or leave it out.")
         return AudioInfo(file.frames, file.samplerate)
 
 
@@ -71,16 +73,29 @@ def stream_audio(path: Path, rate: int) -> Iterator[np.ndarray]:
     """Consecutive blocks of a file as mono float32 at `rate`; memory does not grow with length."""
     with _opened(path) as file:
         resampler = soxr.ResampleStream(file.samplerate, rate, 1)
-        last = False
+        last, decoded = False, 0
         while not last:
             block = _mono(file.read(BLOCK, dtype="float32", always_2d=True), path)
-            last = len(block) < BLOCK
+            last, decoded = len(block) < BLOCK, decoded + len(block)
+            if last and decoded < file.frames - file.samplerate:  # MP3 lengths are estimates
+                raise InputError(f"{path}: ends before its stated length. Repair or replace it.")
             yield block if file.samplerate == rate else resampler.resample_chunk(block, last=last)
 
 
-def read_audio(path: Path, rate: int) -> np.ndarray:
-    """A whole file as mono float32 at `rate`."""
-    return np.concatenate(list(stream_audio(path, rate)))
+def read_excerpt(path: Path, start: float, seconds: float, rate: int) -> np.ndarray:
+    """Part of a file as mono float32 at `rate`, without decoding the rest."""
+    with _opened(path) as file:
+        skipped = max(0, round(start * file.samplerate))
+        if file.seekable():
+            file.seek(skipped)
+        else:  # GSM and some ADPCM
+            file.read(skipped, dtype="int16")
+        block = file.read(round(seconds * file.samplerate), dtype="float32", always_2d=True)
+        return _resampled(_mono(block, path), file.samplerate, rate)
+
+
+def _resampled(samples: np.ndarray, from_rate: int, rate: int) -> np.ndarray:
+    return samples if from_rate == rate else soxr.resample(samples, from_rate, rate)
 
 
 def convert_audio(samples: np.ndarray, from_rate: int, rate: int, name: str) -> np.ndarray:
@@ -93,5 +108,4 @@ def convert_audio(samples: np.ndarray, from_rate: int, rate: int, name: str) -> 
         raise InputError(
             f"{name}: has shape {samples.shape}. Give (samples,) or (samples, channels), not empty."
         )
-    mono = _mono(samples.astype("float32", copy=False), name)
-    return mono if from_rate == rate else soxr.resample(mono, from_rate, rate)
+    return _resampled(_mono(samples.astype("float32", copy=False), name), from_rate, rate)

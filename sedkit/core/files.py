@@ -48,3 +48,11 @@ def stamp(path: Path) -> tuple[str, int, int]:
     """What changes when a file is edited or replaced."""
     status = path.stat()
     return str(path.resolve()), status.st_size, status.st_mtime_ns
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a whole folder, if it exists."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,94 @@
+"""The convolutional half of the DCASE task 4 baseline. Its GRU is part of the head."""
+
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from sedkit.core.errors import InputError
+from sedkit.models.encoders import Encoder
+from sedkit.models.frontend import Mel, Scaling, scaled_decibels
+from sedkit.models.fused import fused_block
+
+Gate = Literal["glu", "cg"]
+TIME_POOLED_BLOCKS = 2
+
+
+class GatedBlock(nn.Module):
+    """Convolution, batch norm, gate, dropout and average pooling on (batch, channel, time, band).
+
+    With L a linear map of the channels, `glu` is L(x) sigmoid(x) and `cg` is x sigmoid(L(x)).
+    """
+
+    def __init__(self, inputs: int, outputs: int, gate: Gate, dropout: float, pool: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, 3, padding=1)
+        # The baseline passes Keras's momentum to PyTorch, where 0.99 means "nearly the last batch".
+        self.norm = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.99)
+        self.linear = nn.Linear(outputs, outputs)
+        self.gate, self.dropout, self.pool = gate, dropout, (pool, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cpu or (torch.is_grad_enabled() and not self.training):
+            with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
+                return self.plain(x)
+        dropout = self.dropout if self.training else 0.0
+        return fused_block(x, self.conv, self.norm, self.linear, self.gate, dropout, self.pool)
+
+    def plain(self, x: Tensor) -> Tensor:
+        """The block in stock layers: the definition that the fused form is tested against."""
+        x = self.norm(self.conv(x))
+        mapped = self.linear(x.movedim(1, -1)).movedim(-1, 1)
+        x = mapped * x.sigmoid() if self.gate == "glu" else x * mapped.sigmoid()
+        return F.avg_pool2d(F.dropout(x, self.dropout, self.training), self.pool)
+
+
+class CrnnEncoder(Encoder):
+    """Each block halves the bands, and the first two also halve time."""
+
+    def __init__(
+        self,
+        *,
+        sample_rate: PositiveInt = 16000,
+        n_fft: PositiveInt = 2048,
+        mel_hop: PositiveInt = 256,
+        bands: PositiveInt = 128,
+        scaling: Scaling = "unit",
+        filters: Annotated[
+            tuple[Annotated[int, Field(gt=0, multiple_of=8)], ...],
+            Field(min_length=TIME_POOLED_BLOCKS),
+        ] = (16, 32, 64, 128, 128, 128, 128),
+        gate: Gate = "glu",
+        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5,
+    ) -> None:
+        super().__init__()
+        if bands < 2 ** len(filters):
+            raise InputError(
+                f"encoder.bands: {len(filters)} blocks need at least {2 ** len(filters)} bands. "
+                "Raise it, or shorten encoder.filters."
+            )
+        self.sample_rate, self.scaling = sample_rate, scaling
+        self.hop = mel_hop * 2**TIME_POOLED_BLOCKS
+        self.dim = filters[-1] * (bands >> len(filters))
+        window = torch.hamming_window(n_fft, periodic=False)
+        self.mel = Mel(sample_rate, n_fft, mel_hop, bands, window)
+        self.blocks = nn.Sequential(
+            *(
+                GatedBlock(inputs, outputs, gate, dropout, 2 if depth < TIME_POOLED_BLOCKS else 1)
+                for depth, (inputs, outputs) in enumerate(pairwise((1, *filters)))
+            )
+        )
+
+    def front(self, audio: Tensor) -> Tensor:
+        return self.mel(audio)
+
+    def body(self, features: Tensor) -> Tensor:
+        x = scaled_decibels(features, self.scaling).to(self.compute_dtype)
+        channels_last = x[..., None].permute(0, 3, 1, 2)
+        return self.blocks(channels_last).permute(0, 2, 3, 1).flatten(2).float()
+
+    def frames(self, samples: int) -> int:
+        return (samples + self.mel.hop) // self.hop

@@ -1,0 +1,108 @@
+"""A small encoder that learns much in minutes on a CPU."""
+
+import math
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from sedkit.core.parts import Settings
+from sedkit.models.encoders import Encoder
+from sedkit.models.frontend import Mel
+
+FRAME_STEPS = (0.04, 0.02, 0.01)  # seconds
+FRAMES_PER_EVENT = 6
+DYNAMIC_RANGE = 1e-4  # amplitudes 80 dB under a window's level count as silence
+
+
+def _conv(
+    inputs: int, outputs: int, stride: tuple[int, int], kernel: tuple[int, int] = (3, 3)
+) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def _dilated(channels: int, dilation: int) -> nn.Sequential:
+    conv = nn.Conv2d(channels, channels, (3, 1), 1, (dilation, 0), (dilation, 1), bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
+
+
+class QuickEncoder(Encoder):
+    """A coarse path says what sounds, and a fine path places the edges.
+
+    The coarse path runs at half the frame rate, with dilated convolutions and a summary of the
+    whole window for context. The result does not depend on a recording's loudness.
+    """
+
+    def __init__(
+        self,
+        *,
+        sample_rate: PositiveInt = 16000,
+        frame_step: Annotated[float, Field(ge=0.001, le=1)] = 0.04,
+        bands: Annotated[int, Field(gt=0, multiple_of=16)] = 64,
+        width: PositiveInt = 16,
+        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1,
+    ) -> None:
+        super().__init__()
+        mel_hop = max(1, round(sample_rate * frame_step / 2))
+        self.sample_rate, self.hop = sample_rate, 2 * mel_hop
+        window = torch.hann_window(max(self.hop, round(0.016 * sample_rate)))
+        # Long enough that the narrowest band still holds a bin.
+        n_fft = 2 ** math.ceil(math.log2(max(len(window), sample_rate * bands / 2048, 8 * bands)))
+        self.mel = Mel(sample_rate, n_fft, mel_hop, bands, window, power=True, low=30)
+        wide, narrow = 8 * width, 2 * width
+        self.dim = wide + narrow
+        self.stem = nn.Sequential(_conv(3, width, (2, 2), (5, 4)), _conv(width, narrow, (1, 2)))
+        self.deep = nn.Sequential(
+            _conv(narrow, 4 * width, (2, 2)), _conv(4 * width, 6 * width, (1, 2))
+        )
+        self.project = nn.Sequential(
+            nn.Dropout(dropout),
+            nn.Linear(6 * width * bands // 16, wide),
+            nn.LayerNorm(wide),
+            nn.ReLU(),
+        )
+        self.context = nn.ModuleList(_dilated(wide, dilation) for dilation in (1, 3, 9))
+        self.summary, self.dropout = nn.Linear(2 * wide, wide), nn.Dropout(dropout)
+        self.detail, self.guide = nn.Linear(narrow * bands // 4, narrow), nn.Linear(wide, narrow)
+        self.edges = nn.Conv1d(narrow, narrow, 3, padding=1)
+        self.to(memory_format=torch.channels_last)
+
+    @classmethod
+    def suited_to(cls, sample_rate: int, event_length: float | None) -> Settings:
+        """The recordings' own rate, and the longest frames that resolve the briefest class."""
+        longest = (event_length or math.inf) / FRAMES_PER_EVENT
+        step = next((step for step in FRAME_STEPS if step <= longest), FRAME_STEPS[-1])
+        return {"sample_rate": sample_rate, "frame_step": step}
+
+    def front(self, audio: Tensor) -> Tensor:
+        return self.mel(audio)
+
+    def body(self, features: Tensor) -> Tensor:
+        image = self._image(features)
+        reduced = self.compute_dtype == torch.bfloat16
+        with torch.autocast(image.device.type, torch.bfloat16, enabled=reduced):
+            fine = self.stem(image)
+            coarse = self.project(self.deep(fine).permute(0, 2, 3, 1).flatten(2))
+            coarse = coarse[:, :, None].permute(0, 3, 1, 2)
+            for layer in self.context:
+                coarse = coarse + layer(coarse)
+            coarse = coarse[..., 0].mT
+            whole = self.summary(torch.cat([coarse.mean(1), coarse.amax(1)], -1))
+            coarse = self.dropout(coarse + whole[:, None])
+            detail = self.detail(fine.permute(0, 2, 3, 1).flatten(2))
+            frames = detail.shape[1]
+            detail = detail + self.guide(coarse).repeat_interleave(2, 1)[:, :frames]
+            detail = self.edges(detail.relu().mT).mT
+        return torch.cat([coarse.repeat_interleave(2, 1)[:, :frames], detail], -1).float()
+
+    @staticmethod
+    def _image(mel: Tensor) -> Tensor:
+        """Channels: level within the window, level over the band's noise floor, and band number."""
+        level = mel.square().mean((1, 2), keepdim=True).sqrt()
+        log = (mel / level.clamp_min(1e-12) + DYNAMIC_RANGE).log()
+        sample = log[:, ::4]
+        floor = sample.kthvalue(1 + sample.shape[1] // 10, 1, keepdim=True).values
+        band = torch.linspace(-1, 1, mel.shape[2], device=mel.device).expand_as(mel)
+        return torch.stack([log / 2 + 1, (log - floor) / 1.5 - 0.5, band], -1).permute(0, 3, 1, 2)

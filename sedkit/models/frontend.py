@@ -1,0 +1,60 @@
+"""From waveforms to mel spectrograms."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torchaudio.functional import melscale_fbanks
+
+PIECE = 1 << 20  # spectrogram values computed at a time on a CPU, to stay in its cache
+
+
+class Mel(nn.Module):
+    """(batch, samples) to (batch, 1 + samples // hop, bands), on torchaudio's HTK filter bank.
+
+    The result is always an amplitude, so that one gain in dB means the same for every front end:
+    with `power`, the bands sum power and the root is returned. Windows are centred.
+    """
+
+    window: Tensor
+    bank: Tensor
+
+    def __init__(
+        self,
+        sample_rate: int,
+        n_fft: int,
+        hop: int,
+        bands: int,
+        window: Tensor,
+        power: bool = False,
+        low: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.n_fft, self.hop, self.power = n_fft, hop, power
+        bank = melscale_fbanks(n_fft // 2 + 1, low, sample_rate / 2, bands, sample_rate)
+        self.register_buffer("window", window, persistent=False)
+        self.register_buffer("bank", bank, persistent=False)
+
+    def forward(self, audio: Tensor) -> Tensor:
+        per_clip = (1 + audio.shape[1] // self.hop) * len(self.bank)
+        rows = max(1, PIECE // per_clip) if audio.is_cpu else len(audio)
+        return torch.cat([self._piece(piece) for piece in audio.split(rows)])
+
+    def _piece(self, audio: Tensor) -> Tensor:
+        stft = torch.stft(
+            audio, self.n_fft, self.hop, len(self.window), self.window, return_complex=True
+        ).mT
+        # Several times faster than the complex abs(), which guards against overflow.
+        power = torch.addcmul(stft.real * stft.real, stft.imag, stft.imag)
+        return (power @ self.bank).sqrt_() if self.power else power.sqrt_() @ self.bank
+
+
+Scaling = Literal["unit", "signed"]
+
+
+def scaled_decibels(mel: Tensor, scaling: Scaling) -> Tensor:
+    """The DCASE baseline's input: decibels, stretched per clip to [0, 1], or [-1, 1] if signed."""
+    decibels = (20 * mel.clamp_min(1e-5).log10()).clamp(-50, 80)
+    low, high = decibels.amin((1, 2), keepdim=True), decibels.amax((1, 2), keepdim=True)
+    unit = (decibels - low) / (high - low + 1e-8)
+    return unit if scaling == "unit" else 2 * unit - 1

@@ -1,0 +1,38 @@
+"""An encoder joined to a head."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from sedkit.core.parts import Settings
+from sedkit.models.device import pick_dtype
+from sedkit.models.encoders import ENCODERS
+from sedkit.models.heads import HEADS, Prediction
+
+
+class Network(nn.Module):
+    """Waveforms (batch, samples) to a Prediction. It keeps the settings that rebuild it."""
+
+    def __init__(self, encoder: Settings, head: Settings, classes: Sequence[str]) -> None:
+        super().__init__()
+        self.classes = tuple(classes)
+        self.encoder_settings, self.head_settings = ENCODERS.complete(encoder), HEADS.complete(head)
+        self.encoder = ENCODERS.build(encoder)
+        self.head = HEADS.build(head, self.encoder.dim, len(classes))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def place(self, device: torch.device, precision: str = "auto") -> "Network":
+        """Move to a device, and compute in the given precision there."""
+        self.encoder.compute_dtype = pick_dtype(precision, device)
+        return self.to(device)
+
+    def from_features(self, features: Tensor) -> Prediction:
+        """Predict from the output of the encoder's front end."""
+        return self.head(self.encoder.body(features))
+
+    def forward(self, audio: Tensor) -> Prediction:
+        return self.from_features(self.encoder.front(audio))

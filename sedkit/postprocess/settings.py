@@ -1,0 +1,57 @@
+"""The post-processing that a model stores."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
+
+from sedkit.core.errors import InputError, choices, some
+from sedkit.core.events import Events
+from sedkit.core.scores import Scores, Threshold
+from sedkit.postprocess.filters import gate, median_filter, soften
+
+Value = TypeVar("Value")
+Length = Annotated[int, Field(ge=1, le=10_000)]
+Reach = Annotated[int, Field(ge=0, le=1_000_000)]
+Level = Annotated[float, Field(ge=0, le=1)]
+
+
+def of_class(setting: Value | Mapping[str, Value], name: str) -> Value:
+    return setting[name] if isinstance(setting, Mapping) else setting
+
+
+class PostProcessing(BaseModel):
+    """The steps apply in this order. Each setting is one value, or one for every class by name."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    temperature: PositiveFloat | dict[str, PositiveFloat] = 1.0
+    gate: Reach | dict[str, Reach] = 0
+    """How many frames to each side count as context; 0 is no gating."""
+    median: Length | dict[str, Length] = 7
+    """In frames."""
+    threshold: Level | dict[str, Level] = 0.5
+
+    def check_classes(self, classes: Sequence[str]) -> None:
+        for key, setting in self:
+            if not isinstance(setting, dict):
+                continue
+            for name in sorted(setting.keys() - set(classes)):
+                raise InputError(
+                    f"postprocess.{key}: '{name}' is no class. {choices(name, classes)}"
+                )
+            if missing := [name for name in classes if name not in setting]:
+                raise InputError(f"postprocess.{key}: has no value for {some(missing)}. Add them.")
+
+    def apply(self, raw: Scores) -> Scores:
+        self.check_classes(raw.classes)
+        values = np.empty_like(raw.values)
+        for index, (name, column) in enumerate(raw.columns()):
+            column = soften(column, of_class(self.temperature, name))
+            column = gate(column, raw.starts, of_class(self.gate, name))
+            values[:, index] = median_filter(column, raw.starts, of_class(self.median, name))
+        return raw.with_values(values)
+
+    def events(self, raw: Scores, threshold: Threshold | None = None) -> Events:
+        return self.apply(raw).to_events(self.threshold if threshold is None else threshold)

@@ -1,0 +1,1 @@
+"""Making labelled audio. No torch."""

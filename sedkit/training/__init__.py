@@ -1,0 +1,1 @@
+"""Fitting networks: data, augmentations, methods and the one Lightning module."""

@@ -1,0 +1,96 @@
+"""The default method: a teacher labels clean clips, and the student learns on distorted ones."""
+
+from dataclasses import replace
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from sedkit.config import Share
+from sedkit.models.network import Network
+from sedkit.training import spectral
+from sedkit.training.batch import Batch, Progress
+from sedkit.training.methods import Method
+from sedkit.training.methods.supervised import label_losses
+from sedkit.training.methods.teacher import Teacher
+
+SHARPENING = 2.0  # multiplies the teacher's logits
+FAINTEST = 0.05  # a tagged class's pseudo-labels are scaled up from no lower a peak than this
+
+
+class SelfTraining(Method):
+    """Until the share `start` of the budget is spent, only labels are used. After that the teacher,
+    a moving average that is also the saved result, supplies all that the labels leave open."""
+
+    def __init__(
+        self,
+        model: Network,
+        *,
+        start: Share = 0.25,
+        decay: Share = 0.99,
+        weak_weight: NonNegativeFloat = 0.3,
+        stretch: Share = 0.25,
+        band_warp: Share = 0.08,
+        filter_db: NonNegativeFloat = 6.0,
+        mix: Share = 0.5,
+        band_mask: Share = 0.15,
+    ) -> None:
+        super().__init__(model)
+        self.start, self.weak_weight, self.stretch = start, weak_weight, stretch
+        self.band_warp, self.filter_db = band_warp, filter_db
+        self.mix, self.band_mask = mix, band_mask
+        self.teacher = Teacher(model, decay, evaluating=True)
+
+    def losses(self, model: Network, batch: Batch, progress: Progress) -> dict[str, Tensor]:
+        if progress.done > self.start:
+            batch = self.pseudo_labelled(batch)
+        else:
+            batch = batch.rows((batch.has_frames | batch.has_tags).any(1))
+        batch = self.distorted(batch)
+        terms = label_losses(model.from_features(batch.inputs), batch)
+        return {**terms, "weak": self.weak_weight * terms["weak"]}
+
+    @torch.no_grad()
+    def pseudo_labelled(self, batch: Batch) -> Batch:
+        """Tags outrank the teacher: an absent class is 0 throughout, a present one peaks at 1."""
+        open_rows = ~batch.has_frames.all(1)
+        if not open_rows.any():
+            return batch
+        part = batch.rows(open_rows)
+        guess = self.teacher.network.from_features(part.inputs)
+        frame, clip = ((SHARPENING * output.logit(1e-6)).sigmoid() for output in guess)
+        by_tags = part.tags[:, None] * frame / frame.amax(1, keepdim=True).clamp_min(FAINTEST)
+        frame = torch.where(part.has_tags[:, None], by_tags, frame)
+        frames, tags = batch.frames.clone(), batch.tags.clone()
+        frames[open_rows] = torch.where(part.has_frames[:, None], part.frames, frame)
+        tags[open_rows] = torch.where(part.has_frames | part.has_tags, part.tags, clip)
+        return replace(
+            batch, frames=frames, tags=tags, has_frames=torch.ones_like(batch.has_frames)
+        )
+
+    def distorted(self, batch: Batch) -> Batch:
+        """Every row comes out with tags, since frame targets imply them."""
+        timed, device = batch.has_frames.all(1), batch.inputs.device
+        # Slowing a clip cuts part of it off, which only frame targets can follow.
+        view = spectral.retime(batch.inputs, self.stretch * timed)
+        frames = view.follow(batch.frames)
+        kept = frames.amax(1) / batch.frames.amax(1).clamp_min(1e-6)
+        tags = torch.where(timed[:, None], batch.tags * kept.clamp(max=1), batch.tags)
+        spectra = spectral.recolour(view.features, self.band_warp, self.filter_db)
+
+        own, other = torch.arange(len(batch), device=device), torch.randperm(len(batch)).to(device)
+        mixing = (torch.rand(len(batch), device=device) < self.mix) & (timed[other] | ~timed)
+        partner = torch.where(mixing, other, own)
+        return Batch(
+            spectral.mask_bands(spectral.overlay(spectra, partner), self.band_mask),
+            torch.maximum(frames, frames[partner]),
+            torch.maximum(tags, tags[partner]),
+            batch.has_frames,
+            batch.has_frames | batch.has_tags,
+        )
+
+    def after_step(self, model: Network) -> None:
+        self.teacher.follow(model)
+
+    def result(self, model: Network) -> Network:
+        return self.teacher.network
