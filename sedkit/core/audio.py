@@ -1,5 +1,6 @@
 """Finding, measuring and decoding audio files."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,12 +42,20 @@ def find_audio(folder: Path) -> list[Path]:
     )
 
 
+class _File(soundfile.SoundFile):
+    def seekable(self) -> bool:
+        """soundfile seeks after each read of a seekable file, which garbles the next MP3 frames."""
+        return False
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     try:
-        with soundfile.SoundFile(path) as file:
+        # Given a name, libsndfile fails on an MP3 beside which macOS has left a `._` file.
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        with _File(descriptor) as file:
             yield file
     except soundfile.LibsndfileError as error:
         raise InputError(
@@ -86,7 +95,7 @@ def read_excerpt(path: Path, start: float, seconds: float, rate: int) -> np.ndar
     """Part of a file as mono float32 at `rate`, without decoding the rest."""
     with _opened(path) as file:
         skipped = max(0, round(start * file.samplerate))
-        if file.seekable():
+        if soundfile.SoundFile.seekable(file):
             file.seek(skipped)
         else:  # GSM and some ADPCM
             file.read(skipped, dtype="int16")

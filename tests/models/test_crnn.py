@@ -1,0 +1,128 @@
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+import torchaudio
+
+from sedkit.config import load_config
+from sedkit.models import fused
+from sedkit.models.encoders.crnn import CrnnEncoder, GatedBlock
+from sedkit.models.frontend import scaled_decibels
+from sedkit.models.heads import DetectionHead
+from sedkit.models.network import Network
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def published(name, **changes):
+    config = load_config(name, changes)
+    return Network(config.encoder, config.head, list("abcdefghij"))
+
+
+@pytest.mark.parametrize(("name", "gate"), [("crnn", "glu"), ("crnn_rct", "cg")])
+def test_published_size(name, gate):
+    network = published(name)
+    assert sum(p.numel() for p in network.parameters()) == 1_112_420
+    assert sum(p.numel() for p in network.encoder.parameters()) == 612_688
+    assert len(network.state_dict()) == 83
+    assert {block.gate for block in network.encoder.blocks} == {gate}
+    assert network(torch.randn(1, 160000)).frame.shape == (1, 156, 10)
+
+
+def test_front_end_meets_the_published_check_value():
+    tone = 0.5 * torch.sin(2 * torch.pi * 1000 * torch.arange(160000).double() / 16000)
+    mel = CrnnEncoder().front(tone.float()[None])
+    assert mel.shape == (1, 626, 128)
+    assert mel[0, 300].argmax() == 44
+    assert 20 * mel[0, 300].max().log10().item() == pytest.approx(49.468, abs=1e-3)
+
+
+def test_front_end_equals_torchaudio():
+    stock = torchaudio.transforms.MelSpectrogram(
+        16000, 2048, hop_length=256, power=1, window_fn=lambda n: torch.hamming_window(n, False)
+    )
+    audio = torch.randn(3, 100000)
+    torch.testing.assert_close(CrnnEncoder().front(audio), stock(audio).mT, rtol=1e-4, atol=1e-4)
+
+
+def test_scaling_is_per_clip_and_clamped():
+    mel = torch.tensor([[[0.0, 1.0, 1e6]], [[1.0, 10.0, 100.0]]])
+    unit = torch.tensor([[[0, 50 / 130, 1]], [[0, 0.5, 1]]])
+    torch.testing.assert_close(scaled_decibels(mel, "unit"), unit)
+    torch.testing.assert_close(scaled_decibels(mel, "signed"), 2 * unit - 1)
+
+
+@pytest.mark.parametrize(("gate", "expected"), [("glu", 3 * 0.7310586), ("cg", 0.9525741)])
+def test_gate_kinds(gate, expected):
+    block = GatedBlock(1, 8, gate, 0.0, 1).eval()
+    with torch.no_grad():
+        block.norm.weight.zero_(), block.norm.bias.fill_(1)  # x = 1
+        block.linear.weight.copy_(2 * torch.eye(8)), block.linear.bias.fill_(1)  # L(x) = 3
+        assert block(torch.randn(1, 1, 1, 2)).flatten().tolist() == pytest.approx([expected] * 8)
+
+
+def test_attention_is_a_softmax_over_classes():
+    head = DetectionHead(2, 2, rnn_layers=0).eval()
+    with torch.no_grad():
+        for layer in (head.dense, head.attention):
+            layer.weight.copy_(torch.eye(2)), layer.bias.zero_()
+    x = torch.tensor([[[3.0, 1.0], [1.0, 1.0]]]).log()
+    # Frames: (3/4, 1/2) and (1/2, 1/2). Weights: (3/4, 1/4) and (1/2, 1/2).
+    assert head(x).clip[0].tolist() == pytest.approx([(9 / 16 + 1 / 4) / (5 / 4), 0.5])
+
+
+@pytest.mark.parametrize("dropout", [0.5, 0.2, 0.75])
+def test_dropout_bits_have_the_right_rate_and_are_independent(dropout):
+    mask = fused.unpack_bits(fused.keep_bits(50, 8 * 999, dropout), torch.float32)
+    assert mask.mean(0).tolist() == pytest.approx([1 - dropout] * 8, abs=0.01)
+    assert (torch.corrcoef(mask.T) - torch.eye(8)).abs().max() < 0.02
+
+
+def both_paths(network, audio, dtype, monkeypatch):
+    """The fused network and a copy in stock float32 layers, after a step with the same masks."""
+    plain, masks, draw = copy.deepcopy(network), [], fused.keep_bits
+    monkeypatch.setattr(fused, "keep_bits", lambda *a: masks.append(draw(*a)) or masks[-1])
+    monkeypatch.setattr(fused, "PIECE", 1 << 15)
+    network.encoder.compute_dtype = dtype
+    outputs = [network(audio)]
+
+    def same_dropout(x, p, training, inplace=False):
+        if not (p and training):
+            return x
+        mask = fused.unpack_bits(masks.pop(0), x.dtype).view(x.permute(0, 2, 3, 1).shape)
+        return x * mask.permute(0, 3, 1, 2) / (1 - p)
+
+    monkeypatch.setattr(F, "dropout", same_dropout)
+    monkeypatch.setattr(GatedBlock, "forward", GatedBlock.plain)
+    outputs.append(plain(audio))
+    if network.training:
+        target = torch.rand_like(outputs[0].frame).round()
+        for output in outputs:
+            (F.binary_cross_entropy(output.frame, target) + output.clip.mean()).backward()
+    return plain, outputs
+
+
+@pytest.mark.parametrize("name", ["crnn", "crnn_rct"])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.06)])
+def test_fast_step_equals_the_plain_one(name, dtype, error, monkeypatch):
+    network = published(name, **{"head.dropout": 0})
+    audio = torch.randn(5, 8500) * torch.rand(5, 1)  # 34 frames, then an odd 17
+    plain, (fast, stock) = both_paths(network, audio, dtype, monkeypatch)
+    assert fast.frame.dtype == torch.float32
+    torch.testing.assert_close(fast, stock, rtol=0, atol=error / 10)
+    torch.testing.assert_close(network.state_dict(), plain.state_dict(), rtol=error, atol=error)
+    for (key, ours), theirs in zip(network.named_parameters(), plain.parameters(), strict=True):
+        if not key.endswith("conv.bias"):  # batch norm cancels it, so its gradient is only rounding
+            assert (ours.grad - theirs.grad).norm() < 2 * error * theirs.grad.norm() + 1e-7, key
+
+
+def test_fast_prediction_equals_the_plain_one(monkeypatch):
+    network, audio = published("crnn"), torch.randn(3, 8500)
+    with torch.no_grad():
+        network(audio)
+        _, (fast, stock) = both_paths(network.eval(), audio, torch.float32, monkeypatch)
+    torch.testing.assert_close(fast, stock)

@@ -1,0 +1,95 @@
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from factories import cli
+
+from sedkit import InputError
+from sedkit.pipeline.stages import Stage, run_stages
+
+ROOT = Path(__file__).parents[2]
+SETS = ("strong", "weak", "unlabelled", "development", "test")
+SHORT = ["budget.steps=2", *(f"synth.{name}=6" for name in SETS)]
+
+
+class Chain:
+    """Stages a and b, where b reads what a writes."""
+
+    def __init__(self, folder):
+        self.folder, self.calls, self.failing = folder, [], None
+
+    def stage(self, name, setting, inputs):
+        def work(afresh):
+            self.calls.append((name, afresh))
+            (self.folder / name).write_text("x" * len(self.calls))
+            if name == self.failing:
+                raise OSError("interrupted")
+
+        return Stage(name, work, [self.folder / name], inputs, setting)
+
+    def run(self, a=0, b=0, only=(), force=False, dry_run=False):
+        plan = [self.stage("a", a, []), self.stage("b", b, [self.folder / "a"])]
+        ran = run_stages(plan, self.folder, only, force, dry_run)
+        return "".join(name for name in ran if ran[name])
+
+
+def test_only_what_a_change_reaches_runs_again(tmp_path):
+    chain = Chain(tmp_path)
+    assert [chain.run(), chain.run(), chain.run(b=1), chain.run(a=1, b=1)] == ["ab", "", "b", "ab"]
+    calls = len(chain.calls)
+    assert chain.run(a=2, b=1, dry_run=True) == "ab" and len(chain.calls) == calls
+    assert chain.run(a=1, b=1, only=["b"], force=True) == "b"
+    (tmp_path / "b").unlink()
+    assert chain.run(a=1, b=1) == "b"
+
+
+def test_an_interrupted_stage_resumes(tmp_path):
+    chain = Chain(tmp_path)
+    chain.failing = "a"
+    with pytest.raises(OSError, match="interrupted"):
+        chain.run()
+    with pytest.raises(InputError, match="needs stage a"):
+        chain.run(only=["b"])
+    chain.failing = None
+    chain.run()
+    assert chain.calls == [("a", True), ("a", False), ("b", True)]
+
+
+def test_a_stage_spares_files_that_it_did_not_make(tmp_path):
+    (tmp_path / "a").write_text("mine")
+    with pytest.raises(InputError, match="not made by this recipe"):
+        Chain(tmp_path).run(force=True)
+    assert (tmp_path / "a").read_text() == "mine"
+
+
+def test_the_demo_runs_by_stage_and_skips_what_is_finished(tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = [ROOT / "recipes/demo/01_synth.sh", "--workdir", tmp_path, *SHORT]
+    subprocess.run(script, check=True, env=os.environ | {"PATH": path})
+    first, second = (cli("run", "demo", "--workdir", tmp_path, *SHORT) for _ in range(2))
+    assert (first.stderr.count("skipped"), second.stderr.count("skipped")) == (1, 4)
+    assert "test PSDS1" in first.stdout and first.stdout == second.stdout
+    assert json.loads((tmp_path / "results.json").read_text())["rct"]["clips"] == 6
+    plan = cli("run", "demo", "--workdir", tmp_path, *SHORT, "seed=1", "--dry-run").stdout
+    assert plan.splitlines()[:2] == ["synth: finished", "train: would run"]
+
+
+def test_the_wheel_runs_the_demo_from_another_folder(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, check=True, cwd=ROOT)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)  # `python -m` looks here first
+    command = [sys.executable, "-m", "sedkit", "run", "demo", *SHORT]
+    subprocess.run(command, check=True, cwd=tmp_path)
+    assert (tmp_path / "runs/demo/results.json").exists()
+
+
+def test_help_and_checking_load_no_torch():
+    code = (
+        "import sys, sedkit.cli, sedkit.pipeline; sedkit.check; assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
