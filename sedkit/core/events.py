@@ -77,6 +77,11 @@ class Events:
     def __repr__(self) -> str:
         return f"Events({len(self)} events, {len(self.clips)} clips, {len(self.classes)} classes)"
 
+    @property
+    def occurring(self) -> list[str]:
+        """The classes that have at least one event."""
+        return [self.classes[label] for label in np.flatnonzero(np.bincount(self.label))]
+
     def take(self, rows: np.ndarray) -> "Events":
         """The rows that a mask or a list of positions picks. All clips and classes stay."""
         columns = (self.clip, self.onset, self.offset, self.label, self.confidence)

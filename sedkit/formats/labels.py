@@ -1,6 +1,8 @@
 """DCASE tables: strong labels and detections, clip labels, and durations."""
 
-from collections import defaultdict
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -20,6 +22,7 @@ DURATIONS = ("filename", "duration")
 
 # How pandas, R and databases write an empty cell. As a label beside real times, each is a word.
 _BLANK = frozenset({"", "na", "nan", "n/a", "#n/a", "none", "null"})
+_TIMELIKE = re.compile(r"start|begin|stop|onset|offset|time|(\b|_)(end|from|to|t[01])(\b|_)", re.I)
 
 Value = TypeVar("Value")
 
@@ -45,18 +48,42 @@ def read_labels(path: PathLike, notices: list[str] | None = None) -> Labels:
     that go to the log, or to `notices` if it is given.
     """
     table = read_table(path, STRONG, WEAK, CLASSIFIED)
+    found = [] if notices is None else notices
     groups = _per_clip(table, "group", table.text("group")) if table.has("group") else {}
-    if table.has("onset") or table.has("offset"):
+    # Times under headings that are not known must not pass for a table without times.
+    timelike = sum(bool(_TIMELIKE.search(heading)) for heading in table.header)
+    if table.has("onset") or table.has("offset") or (timelike > 1 and not table.has(*WEAK)):
         if missing := [column for column in STRONG if not table.has(column)]:
             raise InputError(
                 f"{path}: has times but no '{missing[0]}' column, only {some(table.header, 10)}. "
-                f"A table of events needs {', '.join(STRONG)}."
+                f"Name the columns {', '.join(STRONG)}, with times in seconds."
             )
-        events, found = _events(table)
+        labels = Labels(events=_events(table, found), groups=groups)
+    else:
+        labels = _tags(table, groups, found)
+    if notices is None:
         for notice in found:
-            log.warning(notice) if notices is None else notices.append(notice)
-        return Labels(events=events, groups=groups)
-    return _tags(table, groups)
+            log.warning(notice)
+    return labels
+
+
+def class_key(name: str) -> str:
+    """What the spellings of one class share. Case counts only in codes such as `a` and `A`."""
+    name = unicodedata.normalize("NFKC", name)
+    return name.casefold() if len(name) > 2 else name
+
+
+def _spellings(table: Table, labels: Iterable[str], notices: list[str]) -> dict[str, str]:
+    """Each label's class: the commonest among the ways in which the table spells it."""
+    usual: dict[str, str] = {}
+    spelt = {n: usual.setdefault(class_key(n), n) for n, _ in Counter(labels).most_common()}
+    for name in spelt:
+        if any(unicodedata.category(letter) == "Cc" for letter in name):
+            row = next(i for i, cells in enumerate(table.rows) if name in "".join(cells))
+            raise table.error(row, f"the label {name!r} holds a control character. Remove it.")
+    if pairs := [f"'{name}' as '{other}'" for name, other in spelt.items() if name != other]:
+        notices.append(f"{table.path}: read {some(pairs)}.")
+    return spelt
 
 
 def _per_clip(table: Table, column: str, values: Sequence[Value]) -> dict[str, Value]:
@@ -78,35 +105,40 @@ def _confidences(table: Table) -> np.ndarray:
     return values
 
 
-def _events(table: Table) -> tuple[Events, list[str]]:
-    clips = tuple(dict.fromkeys(table.names("filename")))
-    cells = zip(*(table.text(column) for column in STRONG[1:]), strict=True)
-    table = table.take(
-        [a.lower() not in _BLANK or not {b.lower(), c.lower()} <= _BLANK for a, b, c in cells]
-    )
+def _events(table: Table, notices: list[str]) -> Events:
+    names = table.names("filename")
+    clips = tuple(dict.fromkeys(names))
+    filled = [cell.lower() not in _BLANK for cell in table.text("onset")]
+    if not all(filled):
+        rest = zip(filled, table.text("offset"), table.text("event_label"), strict=True)
+        filled = [timed or not {b.lower(), c.lower()} <= _BLANK for timed, b, c in rest]
+    table, clip = table.take(filled), encode(names, clips)[filled]
     onset, offset = table.seconds("onset"), table.seconds("offset")
     for row in np.flatnonzero(microseconds(offset) < microseconds(onset))[:1]:
         raise table.error(
             row, f"the offset {offset[row]} is before the onset {onset[row]}. Correct the times."
         )
     labels = table.names("event_label")
-    classes = tuple(sorted(set(labels)))
-    clip, label = encode(table.text("filename"), clips), encode(labels, classes)
+    spelt = _spellings(table, labels, notices)
+    classes = tuple(sorted(set(spelt.values())))
+    label = encode([spelt[name] for name in labels], classes)
     events = Events(clips, classes, clip, onset, offset, label, _confidences(table))
-    events, notices = events.cleaned(table.path, table.lines)
-    left = np.flatnonzero(np.bincount(events.label))
-    return events.select(classes=[classes[i] for i in left]), notices
+    events, found = events.cleaned(table.path, table.lines)
+    notices += found
+    return events.select(classes=events.occurring)
 
 
-def _tags(table: Table, groups: dict[str, str]) -> Labels:
-    listed = table.has("event_labels")
-    cells = table.text("event_labels" if listed else "event_label")
+def _tags(table: Table, groups: dict[str, str], notices: list[str]) -> Labels:
+    if table.has("event_labels"):
+        rows = [[tag.strip() for tag in cell.split(",")] for cell in table.text("event_labels")]
+    else:
+        rows = [[cell] for cell in table.text("event_label")]
+    spelt = _spellings(table, (tag for row in rows for tag in row), notices)
     found: dict[str, dict[str, float]] = defaultdict(dict)
-    for clip, cell, confidence in zip(
-        table.names("filename"), cells, _confidences(table).tolist(), strict=True
+    for clip, row, confidence in zip(
+        table.names("filename"), rows, _confidences(table).tolist(), strict=True
     ):
-        labels = [label.strip() for label in cell.split(",")] if listed else [cell]
-        found[clip].update((label, confidence) for label in labels if label)
+        found[clip].update((spelt[tag], confidence) for tag in row if tag)
     confidences = {(clip, label): c for clip in found for label, c in found[clip].items()}
     return Labels(
         tags={clip: tuple(labels) for clip, labels in found.items()},

@@ -12,7 +12,7 @@ from sedkit.core.events import MAX_SECONDS, microseconds
 from sedkit.core.files import PathLike, atomic
 from sedkit.core.ids import split_id
 from sedkit.core.scores import Scores
-from sedkit.formats.store import read_store, write_store
+from sedkit.formats.store import is_store, read_store, write_store
 from sedkit.formats.table import Table, find_tables, read_table
 
 __all__ = ["read_scores", "stream_scores", "write_scores", "write_store"]
@@ -23,7 +23,7 @@ BATCH_BYTES = 1 << 22  # of text, parsed in one call
 
 def read_scores(path: PathLike) -> Scores:
     """Read a folder of score files, one such file, or a store."""
-    if not Path(path).is_dir() and Path(path).suffix.lower() not in (".tsv", ".csv", ".txt"):
+    if is_store(Path(path)):
         return read_store(path)
     return Scores.join(list(stream_scores(path)))
 
@@ -167,7 +167,8 @@ def check_score_folder(folder: PathLike) -> None:
 def write_scores(scores: Scores, folder: PathLike) -> None:
     """Write ``<id>.tsv`` for each clip, in place of any earlier score folder.
 
-    An id loses its extension, and any root or `..` that would lead out of the folder.
+    An id loses its extension, its root, and leading dots, which would hide the file or lead out
+    of the folder.
     """
     import pyarrow as pa
     import pyarrow.csv
@@ -175,8 +176,8 @@ def write_scores(scores: Scores, folder: PathLike) -> None:
     check_score_folder(folder)
     owners: dict[str, str] = {}
     for clip in scores.clips:
-        parts = [part for part in split_id(clip).parts if part != ".." and not part.endswith(":")]
-        name = f"{'/'.join(parts) or '_'}.tsv"
+        parts = (part.lstrip(".") for part in split_id(clip).parts if not part.endswith(":"))
+        name = f"{'/'.join(filter(None, parts)) or '_'}.tsv"
         if owners.setdefault(name, clip) != clip:
             raise InputError(f"{owners[name]} and {clip} would share the file {name}. Rename one.")
     header = _header(scores.classes)

@@ -16,6 +16,7 @@ import numpy as np
 from sedkit.core.errors import InputError, some
 from sedkit.core.events import MAX_SECONDS
 from sedkit.core.files import PathLike, atomic
+from sedkit.core.ids import EXTENSIONS
 
 Layout = tuple[str, ...]
 """The columns that a kind of table must have."""
@@ -33,6 +34,10 @@ TITLE_LINES = 50
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe leads it.
 _FORMULA = re.compile(r"'*[=+\-@]")
+# A row typed with another separator would pass for the name of a clip in which nothing occurs.
+_UNSPLIT = re.compile(
+    rf"\.({'|'.join(EXTENSIONS)})[\s,;|]+\S|([\s,;|]+\d+\.\d+){{2}}[\s,;|]+\S", re.IGNORECASE
+)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -66,6 +71,8 @@ class Table:
         return InputError(f"{self.path}, {unit} {self.lines[row]}: {problem}")
 
     def take(self, keep: Sequence[bool]) -> "Table":
+        if all(keep):
+            return self
         return replace(
             self, rows=list(compress(self.rows, keep)), lines=list(compress(self.lines, keep))
         )
@@ -144,7 +151,7 @@ def _number(cell: str) -> float:
 def _read_text(path: Path) -> str:
     if path.is_dir() or not path.exists():
         problem = "is a folder" if path.is_dir() else "no such file"
-        raise InputError(f"{path}: {problem}. Give the path of a table.")
+        raise InputError(f"{path}: {problem}. Check the path.")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -210,8 +217,13 @@ def read_table(path: PathLike, *layouts: Layout, head_only: bool = False) -> Tab
         for row in () if head_only else reader:
             first_line, line = line + 1, above + reader.line_num
             if len(row) != width:
-                if row and row[0].startswith("# "):
+                if row and row[0].startswith(("# ", "```")):
                     continue
+                if len(row) == 1 and _UNSPLIT.search(row[0]):
+                    raise InputError(
+                        f"{path}, line {first_line}: {row[0][:80]!r} is one cell. "
+                        f"Separate its values with {separator!r}, as in the header."
+                    )
                 if "".join(row[width:]).strip():
                     raise InputError(
                         f"{path}, line {first_line}: has {len(row)} cells, but the header has "

@@ -156,7 +156,7 @@ def by_segment(reference: Reference, events: Events, settings: Settings) -> FSco
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:
-    """As `np.unique` for numbers from 0 up, whose hashing is many times slower than a sort."""
+    """As `np.unique` for integers from 0 up, which it hashes, far more slowly than this."""
     values = np.sort(values)
     return values[np.diff(values, prepend=-1) > 0]
 
@@ -168,27 +168,34 @@ def by_clip(reference: Reference, found: np.ndarray) -> FScore:
     return _fscore(reference, *(reference.totals(*np.nonzero(cell)) for cell in cells))
 
 
+def _at_least(rising: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return len(rising) - rising.searchsorted(levels)
+
+
 def best_by_event(
     reference: Reference, frames: Frames, settings: Settings
 ) -> dict[str, tuple[float, float]]:
     """Each class's threshold with the best event F1, and that F1.
 
-    The threshold lies midway between two scores. Among equally good ones, the highest wins.
+    The threshold lies midway between two scores at which the counts change. Among equally good
+    ones, the highest wins.
     """
     best = {}
     for label, column in labelled_columns(reference, frames):
-        sweep = frames.sweep(column, label)
+        sweep = frames.sweep(column, label, clips=reference.tracks[label] >= 0)
         hits = collar_hits(reference, sweep, settings.collar, settings.offset_fraction)
-        tp, size = hits.per_step(sweep.steps), sweep.steps + 1
-        found = (np.bincount(sweep.born, None, size) - np.bincount(sweep.dies, None, size)).cumsum()
-        f1 = _f1(tp, found[:-1] - tp, reference.counts[0, label] - tp)
+        counts = np.append(0, hits.per_step(sweep.steps))
+        maxima, minima = frames.turns(column)
+        levels = np.unique(np.concatenate([maxima, minima, sweep.levels[np.diff(counts) != 0]]))
+        tp = counts[_at_least(sweep.levels[::-1], levels)]
+        found = _at_least(maxima, levels) - _at_least(minima, levels)
+        f1 = _f1(tp, found - tp, reference.counts[0, label] - tp)
         if not f1.any():
             best[reference.classes[label]] = float(column.max()), 0.0
             continue
-        step = f1.argmax()
-        level = sweep.levels[step].astype(frames.scores.values.dtype)
-        below = np.nextafter(level, -np.inf)  # the midpoint of two neighbours may round up
-        if step + 1 < sweep.steps:
-            below = min(below, level / 2 + sweep.levels[step + 1].astype(level.dtype) / 2)
-        best[reference.classes[label]] = float(below), float(f1[step])
+        at = np.flatnonzero(f1 == f1.max())[-1]
+        lower, upper = levels[[max(at - 1, 0), at]].astype(frames.scores.values.dtype)
+        # The midpoint of two neighbouring floats may round up, and then detect too little.
+        threshold = min(lower / 2 + upper / 2, np.nextafter(upper, -np.inf))
+        best[reference.classes[label]] = float(threshold), float(f1[at])
     return {name: best[name] for name in reference.classes if name in best}

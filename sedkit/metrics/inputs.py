@@ -13,7 +13,15 @@ from sedkit.core.events import MAX_SECONDS, Event, Events, encode
 from sedkit.core.files import PathLike
 from sedkit.core.ids import match_ids, split_id
 from sedkit.core.scores import Scores
-from sedkit.formats.labels import CLASSIFIED, STRONG, WEAK, Labels, read_durations, read_labels
+from sedkit.formats.labels import (
+    CLASSIFIED,
+    STRONG,
+    WEAK,
+    Labels,
+    class_key,
+    read_durations,
+    read_labels,
+)
 from sedkit.formats.scores import TIMES, read_scores
 from sedkit.formats.store import is_store
 from sedkit.formats.table import find_tables, read_table
@@ -113,12 +121,14 @@ def _load_lists(name: str, files: list[Path], notices: list[str]) -> System:
     notices += found[:3]
     if len(found) > 3:
         notices.append(f"{name}: there are {len(found) - 3} more such notices on its tables.")
-    clips = [clip for events in lists for clip in events.clips]
-    if len(set(clips)) == len(clips) > 1 and len(lists) > 1:  # no clip twice: one system, in parts
-        joined = {clip: found for events in lists for clip, found in events.by_clip().items()}
-        return System(name, lists=[Events.from_clips(joined)])
-    stated = [re.findall(r"\d*\.\d+", file.stem) for file in files]
+    stated = [re.findall(r"(?<![\d.])[01]?\.\d+", file.stem) for file in files]
     thresholds = [float(numbers[-1]) for numbers in stated] if all(stated) else []
+    if len(set(thresholds)) < len(files):
+        thresholds = []
+        clips = [clip for events in lists for clip in events.clips]
+        if len(set(clips)) == len(clips):  # no clip is in two tables, so they are one system's
+            joined = {clip: found for events in lists for clip, found in events.by_clip().items()}
+            return System(name, lists=[Events.from_clips(joined)])
     return System(name, lists=lists, thresholds=thresholds, has_points=True)
 
 
@@ -141,7 +151,7 @@ def _respell(system: System, truth: Events, notices: list[str]) -> Callable[[str
     predicted = system.classes
     spelling: dict[str, str] = {}
     for name in sorted(predicted - set(truth.classes)):
-        twins = [true for true in truth.classes if true.casefold() == name.casefold()]
+        twins = [true for true in truth.classes if class_key(true) == class_key(name)]
         if len(twins) == 1 and twins[0] not in predicted | set(spelling.values()):
             spelling[name] = twins[0]
     if spelling:
@@ -194,7 +204,7 @@ def align(
     for name in (classes := known if classes is None else set(classes)) - known:
         raise InputError(f"There is no class '{name}' to score. {choices(name, known)}")
     truth = truth.select(clips, classes)
-    true = {truth.classes[label] for label in np.flatnonzero(np.bincount(truth.label))}
+    true = set(truth.occurring)
     if not true:
         raise InputError("The clips and classes to be scored have no true events. Score more.")
     if predicted and not predicted & true and classes == known and system.scores is not None:

@@ -8,7 +8,6 @@ down to the higher of the two scores that bound it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -65,24 +64,40 @@ class Frames:
         self.edges = microseconds(scores.edges)
         self.owner = np.repeat(np.arange(len(scores)), np.diff(scores.starts))
 
-    @cached_property
-    def _listed(self) -> np.ndarray | None:
-        return None if (self.clip >= 0).all() else (self.clip >= 0)[self.owner]
-
-    def per_clip(self, values: np.ndarray) -> np.ndarray:
-        """Rows given for the scores' clips, in the order of the reference's clips."""
-        return values[np.argsort(self.clip)[np.count_nonzero(self.clip < 0) :]]
+    def _above(self, column: np.ndarray, floor: float, clips: np.ndarray | None) -> np.ndarray:
+        """Whether each frame is above the floor and in one of the chosen reference clips."""
+        chosen = self.clip >= 0 if clips is None else np.append(clips, False)[self.clip]
+        above = column > floor
+        return above if chosen.all() else above & chosen.repeat(np.diff(self.scores.starts))
 
     def peaks(self, values: np.ndarray) -> np.ndarray:
         """Each reference clip's highest score."""
-        return self.per_clip(np.maximum.reduceat(values, self.scores.starts[:-1]))
+        order = np.argsort(self.clip)[np.count_nonzero(self.clip < 0) :]
+        return np.maximum.reduceat(values, self.scores.starts[:-1])[order]
+
+    def turns(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted scores of local maxima, where a run appears, and minima, where two join."""
+        rises = np.append(True, column[1:] > column[:-1])
+        rises[self.scores.starts[:-1]] = True
+        falls = np.append(~rises[1:], True)
+        falls[self.scores.starts[1:] - 1] = True
+        counted = self._above(column, -np.inf, None)
+        maxima, minima = counted & rises & falls, counted & ~(rises | falls)
+        return np.sort(column.compress(maxima)), np.sort(column.compress(minima))
 
     def sweep(
-        self, column: np.ndarray, label: int, floor: float = -np.inf, grid: np.ndarray | None = None
+        self,
+        column: np.ndarray,
+        label: int,
+        floor: float = -np.inf,
+        grid: np.ndarray | None = None,
+        clips: np.ndarray | None = None,
     ) -> Sweep:
-        """One class's detections at every threshold from `floor` up, or at a rising grid."""
-        above = column > (floor if grid is None else grid[0])
-        rows = np.flatnonzero(above if self._listed is None else above & self._listed)
+        """One class's detections at every threshold from `floor` up, or at a rising grid.
+
+        `clips` is a mask that limits them to some of the reference's clips.
+        """
+        rows = np.flatnonzero(self._above(column, floor if grid is None else grid[0], clips))
         values, owner = column[rows], self.owner[rows]
         if grid is not None:
             values = grid.searchsorted(values)
