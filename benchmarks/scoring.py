@@ -37,7 +37,7 @@ CASES = {
     "ties": {"shape": lambda x: median_filter(expit(x), (7, 1)).round(2)},
     "saturated": {"shape": lambda x: expit(12 * x)},
     "untrained": {"signal": 0},
-    "ten-minutes": {"clips": 1, "frames": 9375},
+    # sed_scores_eval needs many minutes and gigabytes for a recording of ten minutes already.
     "ten-hours": {"clips": 1, "frames": 562_500, "peer": False},
 }
 

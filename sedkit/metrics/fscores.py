@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sedkit.core.events import Events, microseconds
+from sedkit.metrics import matching
 from sedkit.metrics.criteria import Settings
-from sedkit.metrics.matching import Changes, collar_hits, cross_triggers, intersect, own_overlap
+from sedkit.metrics.matching import Changes, collar_hits, cross_triggers
 from sedkit.metrics.psd_roc import labelled_columns
 from sedkit.metrics.reference import Reference, ranges
 from sedkit.metrics.sweep import Frames, Sweep
@@ -102,7 +103,10 @@ def by_event(reference: Reference, events: Events, settings: Settings) -> FScore
 
 def _intersect(reference: Reference, events: Events, settings: Settings) -> tuple[Changes, Sweep]:
     sweep = Sweep.from_events([events]).within(reference.durations)
-    return intersect(reference, sweep, own_overlap(reference, sweep), settings.dtc, settings.gtc)
+    overlap = matching.own_overlap(reference, sweep)
+    false = matching.false_positives(sweep, overlap, settings.dtc)
+    hits = matching.intersection_hits(reference, sweep, overlap, ~false, settings.gtc)
+    return hits, sweep.take(false)
 
 
 def by_intersection(reference: Reference, events: Events, settings: Settings) -> FScore:

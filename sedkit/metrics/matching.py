@@ -90,12 +90,19 @@ def own_overlap(reference: Reference, sweep: Sweep) -> Overlap:
     return reference.overlap(reference.tracks[sweep.label, sweep.clip], sweep.start, sweep.stop)
 
 
-def intersect(
-    reference: Reference, sweep: Sweep, overlap: Overlap, dtc: float, gtc: float
-) -> tuple[Changes, Sweep]:
-    """The hits and the false positives under the intersection criteria (Bilen et al., 2020)."""
-    passing = np.flatnonzero(overlap.shared >= _needed(dtc, overlap.stop - overlap.start))
-    rows, start, stop, first, last, _ = (column[passing] for column in overlap)
+def false_positives(sweep: Sweep, overlap: Overlap, dtc: float) -> np.ndarray:
+    """Whether each detection fails the detection tolerance criterion (Bilen et al., 2020)."""
+    false = np.ones(len(sweep.clip), bool)
+    false[overlap.rows] = overlap.shared < _needed(dtc, overlap.stop - overlap.start)
+    return false
+
+
+def intersection_hits(
+    reference: Reference, sweep: Sweep, overlap: Overlap, passing: np.ndarray, gtc: float
+) -> Changes:
+    """The true events that the detections in the mask `passing` cover enough."""
+    chosen = np.flatnonzero(passing[overlap.rows])
+    rows, start, stop, first, last = (column[chosen] for column in overlap[:5])
     # Events between a detection's first and last lie wholly in it. They are hits outright, which
     # keeps the work linear when long detections span thousands of events.
     wide = np.flatnonzero(last - first > 2)
@@ -110,9 +117,7 @@ def intersect(
     shared -= np.maximum(start[pair], reference.start[event])
     needed = _needed(gtc, reference.stop - reference.start)
     outer = _reached(reference, sweep, rows[pair], event, shared, needed)
-    false = np.ones(len(sweep.clip), bool)
-    false[rows] = False
-    return Changes.join([inner, outer]), sweep.take(np.flatnonzero(false))
+    return Changes.join([inner, outer])
 
 
 def cross_triggers(

@@ -12,7 +12,13 @@ import numpy as np
 
 from sedkit.core.events import Events
 from sedkit.metrics.criteria import Criteria
-from sedkit.metrics.matching import Changes, cross_triggers, intersect, own_overlap
+from sedkit.metrics.matching import (
+    Changes,
+    cross_triggers,
+    false_positives,
+    intersection_hits,
+    own_overlap,
+)
 from sedkit.metrics.median import median_filtered
 from sedkit.metrics.reference import Overlap, Reference
 from sedkit.metrics.sweep import Frames, Sweep
@@ -46,10 +52,17 @@ def _costs(
     reference: Reference, label: int, sweep: Sweep, overlap: Overlap, criteria: Criteria
 ) -> Iterator[np.ndarray]:
     """One class's costs in each sample."""
-    hits, false = intersect(reference, sweep, overlap, criteria.dtc, criteria.gtc)
+    fails = false_positives(sweep, overlap, criteria.dtc)
+    false = sweep.take(np.flatnonzero(fails))
+    # Steps whose false positives alone pass e_max need no more work. A sample may leave any
+    # of them out, though, so a bootstrap skips nothing.
+    most = criteria.e_max * reference.hours[0] if len(reference.weights) == 1 else np.inf
+    matters = sweep.during(false.sparse_steps(most))
+    hits = intersection_hits(reference, sweep, overlap, matters & ~fails, criteria.gtc)
     # A false positive is charged to its own class, and a cross-trigger to the class that it hit.
     parts = [Changes.lasting(false.born, false.dies, false.clip, false.label)]
     if criteria.alpha_ct:
+        false = sweep.take(np.flatnonzero(matters & fails))
         rows, other = cross_triggers(reference, false, criteria.cttc)
         parts.append(Changes.lasting(false.born[rows], false.dies[rows], false.clip[rows], other))
     errors, steps = Changes.join(parts), sweep.steps

@@ -111,7 +111,7 @@ def score(
     reference = Reference(events, seconds, weights)
     if seconds is not None and timed:
         parameters["hours"] = float(reference.hours[0])
-        _check_lengths(reference, notices)
+        _check_lengths(reference, frames, notices)
 
     detections, parameters["threshold"] = _detections(system, events, threshold, notices)
     counts = dict(zip(events.classes, reference.counts[0].tolist(), strict=True))
@@ -138,7 +138,15 @@ def _some_of(settings: Settings, *names: str) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names}
 
 
-def _check_lengths(reference: Reference, notices: list[str]) -> None:
+def _check_lengths(reference: Reference, frames: Frames | None, notices: list[str]) -> None:
+    """Times that do not fit the durations often mean another unit, or scores cut short."""
+    if frames:
+        ends = frames.scores.ends[encode(reference.clips, frames.scores.clips)]
+        if short := [reference.clips[i] for i in np.flatnonzero(reference.durations > ends + 1)]:
+            notices.append(
+                f"The scores of {len(short)} clip(s) stop over 1 s before the clip's end: "
+                f"{some(short)}. The rest of each counts as time in which nothing is detected."
+            )
     events = reference.events
     late = events.clip[events.onset >= reference.durations[events.clip]]
     if len(late):

@@ -51,6 +51,16 @@ class Sweep:
         born, dies = self.born[rows], self.dies[rows]
         return Sweep(clip, label, start, stop, born, dies, self.steps, self.levels)
 
+    def sparse_steps(self, most: float) -> np.ndarray:
+        """Whether each step has at most so many detections."""
+        born, died = (np.bincount(a, minlength=self.steps + 1) for a in (self.born, self.dies))
+        return np.cumsum(born - died)[:-1] <= most
+
+    def during(self, steps: np.ndarray) -> np.ndarray:
+        """Whether each detection exists in any of the steps that a mask picks."""
+        before = np.append(0, np.cumsum(steps))
+        return before[self.dies] > before[self.born]
+
     def within(self, durations: np.ndarray) -> "Sweep":
         """Without the detections that start once their clip has ended, as in psds_eval."""
         return self.take(np.flatnonzero(self.start < np.rint(durations * 1e6)[self.clip]))

@@ -49,6 +49,7 @@ def test_json_has_the_published_layout_and_only_the_truths_clips_count():
     assert found["classes"]["Dog"]["best_threshold"] == 0.5
     assert found["curves"]["psds1"]["classes"]["Dog"] == {"efpr": [0, 5, 100], "tpr": [0, 1, 1]}
     assert found["parameters"]["psds2"]["alpha_ct"] == 0.5
+    assert "scores of 2 clip(s) stop over 1 s before" in found["notices"][0]
 
 
 def test_text_says_what_was_scored_and_how():
