@@ -31,6 +31,7 @@ HEADINGS = {
 }
 SEPARATORS = "\t,;| "
 TITLE_LINES = 50
+HEAD_SIZE = csv.field_size_limit()  # characters that are searched for the header
 
 # A spreadsheet runs a cell that starts like this as a formula, unless an apostrophe leads it.
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -148,12 +149,13 @@ def _number(cell: str) -> float:
         return np.nan
 
 
-def _read_text(path: Path) -> str:
+def _read_text(path: Path, size: int = -1) -> str:
     if path.is_dir() or not path.exists():
         problem = "is a folder" if path.is_dir() else "no such file"
         raise InputError(f"{path}: {problem}. Check the path.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(size)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
@@ -187,7 +189,7 @@ def _from_json(path: Path, text: str, layouts: Sequence[Layout]) -> Table:
 
 def _find_header(path: Path, text: str, layouts: Sequence[Layout]) -> tuple[int, str]:
     """How many lines stand above the header, and the separator that splits it."""
-    head = [line.strip("\n")[:100_000] for line in islice(io.StringIO(text), TITLE_LINES)]
+    head = text[:HEAD_SIZE].split("\n")[:TITLE_LINES]
     # Spaces come last, since a title is a line of words that could pass for a header.
     for separators in (SEPARATORS[:-1], SEPARATORS[-1]):
         for above, line in enumerate(head):
@@ -204,9 +206,9 @@ def read_table(path: PathLike, *layouts: Layout, head_only: bool = False) -> Tab
     Titles above the header, blank rows, `# comments` and repeats of the header are passed over.
     """
     path = Path(path)
-    text = _read_text(path)
     if path.suffix.lower() == ".json":
-        return _from_json(path, text, layouts)
+        return _from_json(path, _read_text(path), layouts)
+    text = _read_text(path, HEAD_SIZE if head_only else -1)
     above, separator = _find_header(path, text, layouts)
     source = islice(io.StringIO(text), above, None)
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)

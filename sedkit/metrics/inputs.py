@@ -106,8 +106,12 @@ def load_system(predictions: Predictions, notices: list[str]) -> System:
 
 
 def _holds_frames(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
     table = read_table(path, STRONG, TIMES, WEAK, CLASSIFIED, head_only=True)
-    return not table.has("filename") and not table.has("event_label")
+    # A class may be called `event` or `file`, so those headings alone make no table of labels.
+    named = {"filename", "event_label"} & set(table.header)
+    return not (named or table.has(*WEAK) or table.has(*CLASSIFIED))
 
 
 def _load_lists(name: str, files: list[Path], notices: list[str]) -> System:

@@ -83,6 +83,12 @@ def test_a_challenge_output_scores_with_a_count_of_what_was_set_aside(tmp_path):
         assert words in result.stderr
 
 
+def test_a_class_may_be_called_event(tmp_path):
+    write_scores(painted(events(x="1-2 event")), tmp_path / "one")
+    table(tmp_path, "t.tsv", HEADER, "x 1 2 event")
+    assert figures("score one --truth t.tsv")["psds1"] == 1
+
+
 def test_a_system_that_detects_nothing_scores_zero(tmp_path):
     table(tmp_path, "none.tsv", HEADER)
     assert figures("score none.tsv --bootstrap 5")["segment_f1"]["macro"] == 0
