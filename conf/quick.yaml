@@ -5,7 +5,7 @@ method: {type: self_training}
 window: {seconds: null, padding: repeat, stitch: fade}
 data: {targets: share, balance: 0.1}
 batch: {strong: 8, weak: 4, unlabelled: 4}
-optimiser: {name: muon, lr: 0.003, weight_decay: 0.05}
+optimiser: {name: muon, lr: 0.015, weight_decay: 0.05}
 schedule: {ramp: 0.02, decay: 0.6}
 budget: {time: 10m}
 postprocess: {gate: 250, median: 5}

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 from torchaudio.functional import phase_vocoder
 
+from sedkit.core.errors import InputError
 from sedkit.models.encoders import Encoder
+from sedkit.models.network import Network
 from sedkit.training.batch import Batch
 
 Warp = Literal["time_shift", "time_mask", "frequency_mask", "filter", "pitch"]
@@ -23,6 +25,15 @@ class View:
     features: Tensor
     follow: Callable[[Tensor], Tensor] = lambda frames: frames
     """Maps anything shaped (batch, time, class) from the original onto this view."""
+
+
+def require_spectra(model: Network, user: str) -> None:
+    silence = torch.zeros(1, model.encoder.sample_rate, device=model.device)
+    if model.encoder.front(silence).ndim != 3:
+        raise InputError(
+            f"{user} needs an encoder whose front end gives spectra. "
+            "Choose another, or set method.type=mean_teacher."
+        )
 
 
 def integer(low: int, high: int) -> int:

@@ -28,6 +28,7 @@ from sedkit.training.runs import Run
 from sedkit.training.selection import Development
 from sedkit.training.suit import suit
 
+FEW_STEPS = 50
 DECODING_SHARE = 0.1  # of a time budget, at most, goes to decoding unlabelled audio
 
 
@@ -111,6 +112,8 @@ def _fit(run: Run, cache: Cache, corpus: Corpus, config: Config, started: float)
     module = TrainingModule(network, method, config, budget)
     loop = Loop(module, sampler, development, run)
     loop.fit()
+    if budget.seconds and not budget.steps and module.step < FEW_STEPS:
+        log.warning(f"The time allowed for only {module.step} steps. Expect little of this model.")
 
     network.load_state_dict(loop.best.weights)
     for_scores = for_events = config.postprocess

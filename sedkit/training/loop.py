@@ -30,7 +30,7 @@ from sedkit.training.selection import Development
 CHECKPOINT_EVERY = 30.0  # seconds
 LOG_EVERY = 10  # steps
 CHECK_SHARE = 0.05  # of a time budget, at most, goes to development checks before the last
-TUNING_SHARE = 0.03  # of a time budget, at most, is kept for tuning
+TUNING_SHARE = 0.05  # of a time budget, at most, is kept for tuning
 CLOSING = 2.5  # seconds kept for saving the model and leaving Python
 
 

@@ -154,6 +154,8 @@ class Scaled(Method):
 
 def test_own_parts_plug_in_and_divergence_stops_the_run(toy, tmp_path):
     own = {"encoder.hop": 400, "encoder.type": f"{__name__}:Frames"}
+    with pytest.raises(sedkit.InputError, match="front end gives spectra"):
+        sedkit.train(output=tmp_path, overrides=own, **toy)
     own |= {"method.type": f"{__name__}:Scaled"}
     model = sedkit.train(output=tmp_path, max_steps=2, overrides=own | {"method.factor": 1}, **toy)
     assert model.predict(toy["val_audio"])["dev_0000.wav"][1].shape == (40, 4)

@@ -13,7 +13,7 @@ from sedkit.training import augment
 from sedkit.training.batch import Batch, Progress
 from sedkit.training.methods.mean_teacher import MeanTeacher
 from sedkit.training.methods.rct import Rct, mix_consistency, warp_consistency
-from sedkit.training.methods.self_training import SelfTraining
+from sedkit.training.methods import self_training
 from sedkit.training.methods.supervised import mix_labelled
 from sedkit.training.methods.teacher import Teacher
 from sedkit.training.optim import learning_rate_factor, orthogonalise
@@ -129,7 +129,7 @@ def test_rct_terms(weight, monkeypatch):
     monkeypatch.setattr(augment, "draw_sources", lambda rows: torch.arange(rows).repeat(2, 1))
     monkeypatch.setattr(augment, "warp", lambda *given: augment.View(given[-1] / 2))
     model = Echo()
-    method = Rct(model, weight=weight)
+    method = Rct(model, weight=weight, warps=("pitch",))
     method.teacher.network.gain.fill_(0)
     batch = batch_of([[0.4], [0.02], [0.04], [0.2]], "swuu", [[1.0], [0], [0], [0]])
     teacher = weight * R * (1 + 4 + 0.25) * (0.16 + 0.0004 + 0.0016 + 0.04) / 12
@@ -149,9 +149,10 @@ def test_rct_terms(weight, monkeypatch):
     )
 
 
-def test_pseudo_labels_yield_to_labels():
+def test_pseudo_labels_yield_to_labels(monkeypatch):
+    monkeypatch.setattr(self_training, "require_spectra", lambda *_: None)
     batch = batch_of([[0.75, 0.25]] * 4, "swwu", [[0.0, 1], [0, 0], [0, 0], [0, 0]], [1.0, 1, 0, 0])
-    labelled = SelfTraining(Echo()).pseudo_labelled(batch)
+    labelled = self_training.SelfTraining(Echo()).pseudo_labelled(batch)
     expected = torch.tensor([[0, 1], [1, 1 / 9], [0, 0], [0.9, 0.1]])
     torch.testing.assert_close(labelled.frames[..., 0], expected)
     assert labelled.tags.flatten().tolist() == pytest.approx([1, 1, 0, 0.5])

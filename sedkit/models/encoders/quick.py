@@ -23,16 +23,11 @@ def _conv(
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def _dilated(channels: int, dilation: int) -> nn.Sequential:
-    conv = nn.Conv2d(channels, channels, (3, 1), 1, (dilation, 0), (dilation, 1), bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
-
-
 class QuickEncoder(Encoder):
     """A coarse path says what sounds, and a fine path places the edges.
 
-    The coarse path runs at half the frame rate, with dilated convolutions and a summary of the
-    whole window for context. The result does not depend on a recording's loudness.
+    The coarse path runs at half the frame rate, and ends in a bidirectional LSTM, which CPUs run
+    much faster than a GRU. The result does not depend on a recording's loudness.
     """
 
     def __init__(
@@ -63,10 +58,10 @@ class QuickEncoder(Encoder):
             nn.LayerNorm(wide),
             nn.ReLU(),
         )
-        self.context = nn.ModuleList(_dilated(wide, dilation) for dilation in (1, 3, 9))
-        self.summary, self.dropout = nn.Linear(2 * wide, wide), nn.Dropout(dropout)
+        self.context = nn.LSTM(wide, wide // 2, batch_first=True, bidirectional=True)
+        self.dropout = nn.Dropout(dropout)
         self.detail, self.guide = nn.Linear(narrow * bands // 4, narrow), nn.Linear(wide, narrow)
-        self.edges = nn.Conv1d(narrow, narrow, 3, padding=1)
+        self.norm = nn.LayerNorm(narrow)
         self.to(memory_format=torch.channels_last)
 
     @classmethod
@@ -85,17 +80,10 @@ class QuickEncoder(Encoder):
         with torch.autocast(image.device.type, torch.bfloat16, enabled=reduced):
             fine = self.stem(image)
             coarse = self.project(self.deep(fine).permute(0, 2, 3, 1).flatten(2))
-            coarse = coarse[:, :, None].permute(0, 3, 1, 2)
-            for layer in self.context:
-                coarse = coarse + layer(coarse)
-            coarse = coarse[..., 0].mT
-            whole = self.summary(torch.cat([coarse.mean(1), coarse.amax(1)], -1))
-            coarse = self.dropout(coarse + whole[:, None])
             detail = self.detail(fine.permute(0, 2, 3, 1).flatten(2))
-            frames = detail.shape[1]
-            detail = detail + self.guide(coarse).repeat_interleave(2, 1)[:, :frames]
-            detail = self.edges(detail.relu().mT).mT
-        return torch.cat([coarse.repeat_interleave(2, 1)[:, :frames], detail], -1).float()
+        coarse = self.dropout(coarse.float() + self.context(coarse.float())[0])
+        coarse = coarse.repeat_interleave(2, 1)[:, : detail.shape[1]]
+        return torch.cat([coarse, self.norm(detail + self.guide(coarse)).relu()], -1)
 
     @staticmethod
     def _image(mel: Tensor) -> Tensor:

@@ -61,6 +61,8 @@ class Rct(MeanTeacher):
     ) -> None:
         super().__init__(model, weight=weight, decay=decay)
         self.warps = warps
+        for kind in {"filter", "frequency_mask"}.intersection(warps):
+            augment.require_spectra(model, f"method.warps: {kind}")
 
     def losses(self, model: Network, batch: Batch, progress: Progress) -> dict[str, Tensor]:
         front, copies, draws = model.encoder.front, [], []

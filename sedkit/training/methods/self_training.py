@@ -9,6 +9,7 @@ from torch import Tensor
 from sedkit.config import Share
 from sedkit.models.network import Network
 from sedkit.training import spectral
+from sedkit.training.augment import require_spectra
 from sedkit.training.batch import Batch, Progress
 from sedkit.training.methods import Method
 from sedkit.training.methods.supervised import label_losses
@@ -36,6 +37,7 @@ class SelfTraining(Method):
         band_mask: Share = 0.15,
     ) -> None:
         super().__init__(model)
+        require_spectra(model, "method.type: self_training")
         self.start, self.weak_weight, self.stretch = start, weak_weight, stretch
         self.band_warp, self.filter_db = band_warp, filter_db
         self.mix, self.band_mask = mix, band_mask
