@@ -12,6 +12,7 @@ from sedkit.core.files import PathLike, fingerprint, stamp
 from sedkit.corpora.holdout import hold_out
 from sedkit.corpora.leaks import Recordings
 from sedkit.corpora.sets import read_labelled, read_unlabelled
+from sedkit.formats.labels import class_key
 
 HOLDOUT = 0.15
 
@@ -111,14 +112,21 @@ def _known_classes_only(clips: list[Clip], classes: Sequence[str]) -> list[Clip]
     ]
 
 
-def _classes(clips: list[Clip]) -> tuple[str, ...]:
-    classes = sorted({label for clip in clips for label in clip.labels})
-    if not classes:
-        raise InputError("The training labels name no class. Label at least one event.")
-    folded = [name.casefold() for name in classes]
-    if alike := [name for name in classes if folded.count(name.casefold()) > 1]:
-        log.warning(f"These differ only in letter case, and are separate classes: {some(alike)}.")
-    return tuple(classes)
+def _respelt(*sets: list[Clip]) -> list[list[Clip]]:
+    """A class that tables write in different letter case takes its first spelling."""
+    names = dict.fromkeys(name for clips in sets for clip in clips for name in sorted(clip.labels))
+    first: dict[str, str] = {}
+    spelt = {name: first.setdefault(class_key(name), name) for name in names}
+    if changed := [f"'{name}' as '{usual}'" for name, usual in spelt.items() if name != usual]:
+        log.warning(f"Read {some(changed)}.")
+
+    def respelt(clip: Clip) -> Clip:
+        events = clip.events and tuple(e._replace(label=spelt[e.label]) for e in clip.events)
+        return replace(
+            clip, events=events, tags=clip.tags and tuple(map(spelt.__getitem__, clip.tags))
+        )
+
+    return [list(map(respelt, clips)) if changed else clips for clips in sets]
 
 
 def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0) -> Corpus:
@@ -126,7 +134,7 @@ def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0)
     labelled = data.labelled("") + data.labelled("weak_")
     if not labelled:
         raise InputError("No labels were given. Pass --audio and --labels.")
-    development = data.labelled("val_")
+    labelled, development = _respelt(labelled, data.labelled("val_"))
     unlabelled = read_unlabelled(Path(data.unlabelled)) if data.unlabelled else []
     test = read_unlabelled(Path(data.test_audio)) if data.test_audio else []
 
@@ -165,7 +173,9 @@ def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0)
             f"{len(leaks)} recordings also occur in development or test data and are left out: "
             f"{some(leaks, 3)}."
         )
-    classes = _classes(labelled)
+    classes = tuple(sorted({label for clip in labelled for label in clip.labels}))
+    if not classes:
+        raise InputError("The training labels name no class. Label at least one event.")
     return Corpus(
         classes,
         [clip for clip in labelled if clip.events is not None],

@@ -32,10 +32,10 @@ class Recordings:
     def twin(self, clip: Clip) -> Clip | None:
         if clip.info in self.shapes:
             for other in self.by_excerpt.get(_excerpt_digest(clip), ()):
-                if other.path.samefile(clip.path) or (
-                    self.digest(other.path, other.info.rate)
-                    == self.digest(clip.path, clip.info.rate)
-                ):
+                if other.path.samefile(clip.path):
+                    return other
+                digest = self.digest(clip.path, clip.info.rate)
+                if digest and digest == self.digest(other.path, other.info.rate):
                     return other
         for other in self.by_name.get(clip.path.stem, ()):
             if abs(other.duration - clip.duration) < 0.1 and _alike(clip, other):
@@ -48,11 +48,13 @@ def _excerpt_digest(clip: Clip) -> bytes:
     return hashlib.sha256(samples.tobytes()).digest()
 
 
-def _whole_digest(path: Path, rate: int) -> bytes:
-    digest = hashlib.sha256()
+def _whole_digest(path: Path, rate: int) -> bytes | None:
+    """None for digital silence, which is the same in unrelated recordings."""
+    digest, sounds = hashlib.sha256(), False
     for block in stream_audio(path, rate):
         digest.update(block.tobytes())
-    return digest.digest()
+        sounds = sounds or bool(block.any())
+    return digest.digest() if sounds else None
 
 
 def _alike(one: Clip, other: Clip) -> bool:

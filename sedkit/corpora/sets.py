@@ -41,10 +41,6 @@ def read_labelled(folder: Path, labels: Path, skip_missing: bool = False) -> lis
         if not skip_missing:
             raise InputError(f"{what}: {some(missing)}. Add them, or pass --skip-missing.")
         log.warning(f"{what} and are left out: {some(missing)}.")
-    if len(set(found.values())) < len(found):
-        files_named = list(found.values())
-        twice = [name for name, file in found.items() if files_named.count(file) > 1]
-        raise InputError(f"{labels}: {some(twice)} name the same recording. Spell it one way.")
     if unlisted := len(files) - len(found):
         log.warning(f"{folder}: {unlisted} recordings have no row in {labels} and are not used.")
     clips = [

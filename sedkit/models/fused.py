@@ -1,6 +1,6 @@
 """The CRNN's gated block for CPUs, where stock layers spend most of their time moving memory.
 
-Everything after the convolution is done a clip at a time, so that it stays in the cache, and is
+Everything after the convolution is done in pieces, so that it stays in the cache, and is
 done again in the backward pass instead of being stored. Batch norm statistics still span the
 whole batch. A dropout mask is one bit a value.
 """
@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-PIECE = 1 << 19  # values handled at a time, in whole clips
+PIECE = 1 << 18  # values handled at a time
 
 
 def keep_bits(clips: int, values: int, dropout: float) -> Tensor:
@@ -125,6 +125,9 @@ def fused_block(
     kernel = conv.weight.to(x.dtype, memory_format=torch.channels_last)
     y = F.conv2d(x, kernel, conv.bias.to(x.dtype), padding=1)
     y = y.contiguous(memory_format=torch.channels_last)
+    rows = y.permute(0, 2, 3, 1)
+    if rows.shape[1] % pool[0] == 0:  # then pieces can be smaller than a clip
+        rows = rows.view(-1, pool[0], *rows.shape[2:])
     with torch.no_grad():
         mean, variance = norm.running_mean, norm.running_var
         if norm.training:
@@ -136,7 +139,7 @@ def fused_block(
             glu=gate == "glu",
             pool=pool,
             divisor=pool[0] * pool[1] * (1 - dropout),
-            bits=keep_bits(len(y), y[0].numel(), dropout) if dropout else None,
+            bits=keep_bits(len(rows), rows[0].numel(), dropout) if dropout else None,
             scale=scale.repeat(y.shape[3]).to(x.dtype),
             shift=(norm.bias - mean * scale).repeat(y.shape[3]).to(x.dtype),
             weight=linear.weight.detach().to(x.dtype),
@@ -144,5 +147,5 @@ def fused_block(
         )
     parameters = norm.weight, norm.bias, linear.weight, linear.bias
     statistics = mean, inverse_std, norm.eps
-    out = _NormGatePool.apply(y.permute(0, 2, 3, 1), fixed, statistics, *parameters)
-    return out.permute(0, 3, 1, 2)
+    out = _NormGatePool.apply(rows, fixed, statistics, *parameters)
+    return out.view(len(y), -1, *out.shape[2:]).permute(0, 3, 1, 2)

@@ -6,7 +6,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 import sedkit
 from sedkit.config import BUNDLED, Section, load_config, validate
-from sedkit.core.files import atomic, write_json
+from sedkit.core.files import atomic, remove, write_json
 from sedkit.core.parts import Settings
 from sedkit.pipeline.stages import RESULTS, Stage
 from sedkit.synth.toy import write_toy_set
@@ -39,11 +39,12 @@ def stages(workdir: Path, overrides: Settings) -> list[Stage]:
                 write_toy_set(folder / name, count, kind, seed=(synthesis.seed, number))
 
     def train(afresh: bool) -> None:
+        if afresh:
+            remove(run)
         sedkit.train(
             output=run,
             config=CONFIG,
             overrides=changes,
-            force=afresh,
             audio=data / "strong",
             labels=data / "strong.tsv",
             weak_audio=data / "weak",
@@ -63,7 +64,7 @@ def stages(workdir: Path, overrides: Settings) -> list[Stage]:
 
     return [
         Stage("synth", synth, [data], settings=synthesis.model_dump()),
-        Stage("train", train, [run / "model"], [data], config.model_dump(mode="json")),
+        Stage("train", train, [run, run / "model"], [data], config.model_dump(mode="json")),
         Stage("predict", predict, [scores], [run / "model", data / "test"]),
         Stage("score", score, [workdir / RESULTS], [scores, data / "test.tsv"]),
     ]

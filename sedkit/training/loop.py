@@ -104,7 +104,8 @@ class Loop(pl.Callback):
         self.display.show(module.step, done, float(module.terms["total"]), left)
 
         due = int(done * module.config.selection.checks + 1e-9)
-        affordable = self.all_check_seconds <= CHECK_SHARE * done * (budget.seconds or math.inf)
+        cost = self.all_check_seconds + self._check_seconds()
+        affordable = cost <= CHECK_SHARE * done * (budget.seconds or math.inf)
         if self.finished or (due > self.checks and affordable):
             self.checks = due
             self._check(trainer)
@@ -113,15 +114,17 @@ class Loop(pl.Callback):
         trainer.should_stop = self.finished
         self.tick = time.monotonic()
 
+    def _check_seconds(self) -> float:
+        """Until a check has been timed, a forward pass counts as a third of a training step."""
+        windows = self.development.size if self.development else 0
+        guess = self.step_seconds / 3 * windows / sum(self.sampler.sizes.values())
+        return self.check_seconds or guess
+
     def _closing_seconds(self) -> float:
         """What the last check, tuning and saving will take."""
-        if not self.development:
-            return CLOSING
-        # Until a check has been timed: a forward pass is about a third of a training step.
-        guess = self.step_seconds / 3 * self.development.size / sum(self.sampler.sizes.values())
-        check = self.check_seconds or guess
-        tuning = min(TUNING_SHARE * (self.budget.seconds or 0), 2 + 4 * check)
-        return CLOSING + 1.3 * check + tuning * self.module.config.tune
+        check, tunes = self._check_seconds(), self.module.config.tune and self.development
+        tuning = min(TUNING_SHARE * (self.budget.seconds or 0), 2 + 4 * check) if tunes else 0
+        return CLOSING + 1.3 * check + tuning
 
     def _log(self, trainer: pl.Trainer, figures: dict[str, float]) -> None:
         for logger in trainer.loggers:

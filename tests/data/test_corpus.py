@@ -135,3 +135,20 @@ def test_holding_out_covers_classes_but_never_takes_most_of_one(tmp_path):
     corpus = sedkit.check(**make_set(tmp_path / "train", 20, label=names.__getitem__))
     assert {label for clip in corpus.development for label in clip.labels} == {"few", "many"}
     assert corpus.classes == ("few", "many", "once", "twice")
+
+
+def test_tables_that_differ_in_letter_case_name_one_class(tmp_path):
+    data = make_set(tmp_path / "train", 2, label=lambda i: "Dog")
+    dev = make_set(tmp_path / "dev", 2, first_seed=5, label=lambda i: "DOG")
+    write_noise(tmp_path / "weak/dog/x.wav", seed=9)
+    corpus = sedkit.check(**data, **as_development(dev), weak_labels=tmp_path / "weak")
+    assert corpus.classes == ("Dog",)
+    assert {clip.labels for clip in corpus.weak + corpus.development} == {frozenset({"Dog"})}
+
+
+def test_digital_silence_in_two_sets_is_no_leak(tmp_path):
+    data, dev = make_set(tmp_path / "train", 2), make_set(tmp_path / "dev", 2, first_seed=5)
+    for name in ("train", "dev"):
+        soundfile.write(tmp_path / name / "0.wav", np.zeros(16000), 16000)
+    corpus = sedkit.check(**data, **as_development(dev))
+    assert len(corpus.strong) == 2 and not corpus.leaks

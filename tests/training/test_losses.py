@@ -11,9 +11,9 @@ from sedkit.models.encoders import Encoder
 from sedkit.models.heads import Prediction
 from sedkit.training import augment
 from sedkit.training.batch import Batch, Progress
+from sedkit.training.methods import self_training
 from sedkit.training.methods.mean_teacher import MeanTeacher
 from sedkit.training.methods.rct import Rct, mix_consistency, warp_consistency
-from sedkit.training.methods import self_training
 from sedkit.training.methods.supervised import mix_labelled
 from sedkit.training.methods.teacher import Teacher
 from sedkit.training.optim import learning_rate_factor, orthogonalise
