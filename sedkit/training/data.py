@@ -13,6 +13,7 @@ from sedkit.training.batch import Batch
 from sedkit.training.cache import CachedWindows
 
 MAX_REPEATS = 20
+EMPTY_PER_EVENTFUL = 2  # the most windows without events, for each with some, once balanced
 
 
 def frame_targets(spans: np.ndarray, frames: int, classes: int, mode: str) -> np.ndarray:
@@ -62,9 +63,14 @@ class WindowSet:
         return (np.array(rows).reshape(1, -1, 3) + shifts).reshape(-1, 3)
 
     def _repeats(self, balance: float) -> np.ndarray:
-        """Windows of a class that is in fewer than `balance` of them are repeated to about that."""
-        wanted = (balance / self.tags.mean(0).clip(1e-9)).clip(1, MAX_REPEATS)
-        return (self.tags * wanted).max(1).clip(1).round().astype(int)
+        """A window counts (commonest class's windows / its rarest class's) ** `balance` times, and
+        more if windows with events would otherwise be scarce."""
+        counts = self.tags.sum(0)
+        if not (balance and counts.any()):
+            return np.ones(len(self.tags), int)
+        wanted = (self.tags * (counts.max() / counts.clip(1)) ** balance).max(1)
+        wanted *= max(1, (wanted == 0).sum() / EMPTY_PER_EVENTFUL / wanted.sum())
+        return wanted.clip(1, MAX_REPEATS).round().astype(int)
 
     def batch(self, rows: np.ndarray) -> Batch:
         clips = [self.cached.places[row][0] for row in rows]

@@ -10,7 +10,7 @@ from sedkit.core.clips import Clip
 from sedkit.core.events import Events
 from sedkit.core.scores import Scores
 from sedkit.inference.batching import score_windows
-from sedkit.metrics import PSDS1, PSDS2, intersection_f1, psds
+from sedkit.metrics import PSDS1, PSDS2, intersection_f1, psds_each
 from sedkit.models.network import Network
 from sedkit.training.cache import Cache
 
@@ -59,8 +59,9 @@ class Development:
     def measure(self, network: Network) -> tuple[dict[str, float], Scores | None]:
         """The figures whose sum is maximised, and the strong clips' raw scores.
 
-        By `psds` they are PSDS1 and PSDS2. By `f1`, the DCASE baseline's rule, they are
-        intersection F1 and clip F1. With clip labels alone there is only clip F1.
+        By `psds` they are PSDS1, PSDS2 and the mean of the classes' own PSDS1, which still tells
+        networks apart when uneven classes hold the other two near 0. By `f1`, the DCASE baseline's
+        rule, they are intersection F1 and clip F1. With clip labels alone there is only clip F1.
         """
         figures, raw = {}, None
         post, by_psds = self.config.postprocess, self.config.selection.metric == "psds"
@@ -68,8 +69,9 @@ class Development:
             raw = self.raw_scores(network)
             if by_psds:
                 scores = post.apply(raw)
-                figures["psds1"] = psds(scores, self.truth, PSDS1).value
-                figures["psds2"] = psds(scores, self.truth, PSDS2).value
+                first, second = psds_each(scores, self.truth, (PSDS1, PSDS2))
+                figures["psds1"], figures["psds2"] = first.value, second.value
+                figures["class_psds1"] = float(np.mean(list(first.classes.values())))
             else:
                 figures["intersection_f1"] = intersection_f1(post.events(raw), self.truth).macro
         tags = np.array([[name in clip.labels for name in network.classes] for clip in self.weak])

@@ -47,10 +47,14 @@ def retime(spectra: Tensor, stretch: Tensor) -> View:
 
 def recolour(spectra: Tensor, warp: float, decibels: float) -> Tensor:
     """Scale the band axis by up to +-`warp` and shift it by up to half that share of the bands,
-    then apply a smooth gain curve of up to +-`decibels`."""
+    then apply a smooth gain curve of up to +-`decibels`.
+
+    Only half the clips are warped, so that classes which differ just in pitch can be learnt.
+    """
     count = spectra.shape[2]
     bands = torch.arange(count, device=spectra.device)
-    source = bands * (1 + warp * _spread(spectra, 1, 1)) + warp * count / 2 * _spread(spectra, 1, 1)
+    extent = warp * (_spread(spectra, 1, 1) > 0)
+    source = bands + extent * (bands * _spread(spectra, 1, 1) + count / 2 * _spread(spectra, 1, 1))
     weights = (1 - (source.clamp(0, count - 1) - bands[:, None]).abs()).relu()
     points = _spread(spectra, 1, CURVE_POINTS) * decibels / 20
     return spectra @ (

@@ -144,3 +144,10 @@ def test_band_mask_is_one_stretch_of_bands():
     spectra = 1 + torch.rand(50, 8, 64)
     changed = (spectral.mask_bands(spectra, 0.25) != spectra).any(1)
     assert 12 < changed.sum(1).max() <= 16 and changed.diff().sum(1).max() == 2
+
+
+def test_half_the_clips_keep_their_pitch():
+    spectra = torch.zeros(400, 1, 64).index_fill(2, torch.tensor(50), 1)
+    warped = spectral.recolour(spectra, warp=0.1, decibels=0)
+    assert 170 < (warped == spectra).all(2).sum() < 230
+    assert warped.argmax(2).min() < 45 and warped.argmax(2).max() > 55

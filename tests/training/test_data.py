@@ -92,10 +92,16 @@ def test_sampler_caps_batches_and_goes_through_each_set(tmp_path):
     assert len(set(seen[:6])) == len(set(seen[6:])) == 6 and seen[:6] != seen[6:]
 
 
-def test_rare_classes_are_repeated(tmp_path):
-    clip = clip_at(write_noise(tmp_path / "x.wav", 50), Event(0, 30, "a"), Event(40.2, 40.4, "b"))
-    repeats = np.bincount(window_set(make_cache(tmp_path), [clip], balance=0.1).pool)
-    assert repeats[40] == 5 and repeats.sum() == 54
+def test_rare_classes_and_scarce_events_are_repeated(tmp_path):
+    path, rare = write_noise(tmp_path / "x.wav", 50), Event(40.2, 40.4, "b")
+
+    def repeats(balance, *events):
+        pool = window_set(make_cache(tmp_path), [clip_at(path, *events)], balance=balance).pool
+        return np.bincount(pool).tolist()
+
+    assert repeats(0.5, Event(0, 25, "a"), rare) == [1] * 40 + [5] + [1] * 9
+    assert repeats(0.5, Event(0, 2, "a")) == [12] * 2 + [1] * 48
+    assert repeats(0, rare) == repeats(0.5) == [1] * 50
 
 
 @pytest.mark.parametrize(
