@@ -148,6 +148,11 @@ def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0)
             "Give separate ones, or leave out --val-labels to have some held out."
         )
     leaks += leaked
+    if shared := {c.group or "" for c in labelled} & {c.group for c in development}:
+        log.warning(
+            f"The groups {some(sorted(shared))} are in both the training and the development set, "
+            "so development scores will be optimistic."
+        )
 
     strong = [clip for clip in labelled if clip.events is not None]
     weak = [clip for clip in labelled if clip.events is None]

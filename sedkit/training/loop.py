@@ -81,7 +81,13 @@ class Loop(pl.Callback):
             batches = map(self.sampler.batch, itertools.count(self.module.step + 1))
             try:
                 trainer.fit(self.module.train(), batches)
-            except SIGTERMException:  # which would exit with status 0
+            except FloatingPointError as error:
+                raise InputError(
+                    f"Training diverged at step {self.module.step}: {error}. Any checkpoint in "
+                    f"{self.run.folder} is from before that. Start again with a lower optimiser.lr."
+                ) from error
+            except SIGTERMException:  # raised between steps; it would exit with status 0
+                self._save(trainer)
                 raise SystemExit(128 + signal.SIGTERM) from None
         self.module.to(device)  # Lightning leaves it on the CPU
 
@@ -89,10 +95,7 @@ class Loop(pl.Callback):
         module, budget, now = self.module, self.budget, time.monotonic()
         weights = [p.detach() for p in module.network.parameters()]
         if not math.isfinite(torch.nn.utils.get_total_norm(weights)):
-            raise InputError(
-                f"Training diverged at step {module.step}. Any checkpoint in {self.run.folder} "
-                "is from before that. Start again with a lower optimiser.lr."
-            )
+            raise FloatingPointError("the weights are not finite")
         self.step_seconds += (now - self.tick - self.step_seconds) / min(module.step, 10)
         budget.reserve = self._closing_seconds()
         done = budget.done(module.step)
@@ -109,7 +112,7 @@ class Loop(pl.Callback):
         if self.finished or (due > self.checks and affordable):
             self.checks = due
             self._check(trainer)
-        if self.finished or trainer.received_sigterm or now > self.saved + CHECKPOINT_EVERY:
+        if self.finished or now > self.saved + CHECKPOINT_EVERY:
             self._save(trainer)
         trainer.should_stop = self.finished
         self.tick = time.monotonic()

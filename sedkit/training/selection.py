@@ -49,9 +49,14 @@ class Development:
         try:
             network.eval()
             inputs = self.features[name]
-            return score_windows(network, network.from_features, inputs, self.windows, clips)
+            scores, tags = score_windows(
+                network, network.from_features, inputs, self.windows, clips
+            )
         finally:
             network.train(mode)
+        if np.isnan(tags).any():
+            raise FloatingPointError("the development scores are NaN")
+        return scores, tags
 
     def raw_scores(self, network: Network) -> Scores:
         return self._predict(network, "strong")[0]

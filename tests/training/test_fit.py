@@ -133,6 +133,12 @@ def test_a_folder_of_the_users_is_spared(toy, tmp_path):
         train(tmp_path, toy, force=True)
 
 
+@pytest.mark.parametrize("checks", [1, 6])
+def test_a_wild_learning_rate_is_named_as_the_cause(toy, tmp_path, checks):
+    with pytest.raises(sedkit.InputError, match=r"diverged .* optimiser\.lr"):
+        train(tmp_path, toy, steps=6, changes={"optimiser.lr": 1e9, "selection.checks": checks})
+
+
 class Frames(Encoder):
     def __init__(self, *, hop: int = 800):
         super().__init__()

@@ -35,8 +35,7 @@ class GatedBlock(nn.Module):
         if not x.is_cpu or (torch.is_grad_enabled() and not self.training):
             with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
                 return self.plain(x)
-        dropout = self.dropout if self.training else 0.0
-        return fused_block(x, self.conv, self.norm, self.linear, self.gate, dropout, self.pool)
+        return fused_block(x, self)
 
     def plain(self, x: Tensor) -> Tensor:
         """The block in stock layers: the definition that the fused form is tested against."""
