@@ -93,7 +93,8 @@ class Loop(pl.Callback):
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
         module, budget, now = self.module, self.budget, time.monotonic()
-        weights = [p.detach() for p in module.network.parameters()]
+        state = (*module.network.parameters(), *module.network.buffers())
+        weights = [tensor.detach() for tensor in state if tensor.is_floating_point()]
         if not math.isfinite(torch.nn.utils.get_total_norm(weights)):
             raise FloatingPointError("the weights are not finite")
         self.step_seconds += (now - self.tick - self.step_seconds) / min(module.step, 10)

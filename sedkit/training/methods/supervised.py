@@ -18,7 +18,8 @@ def masked_bce(probabilities: Tensor, targets: Tensor, known: Tensor) -> Tensor:
     """The mean over the known entries, or 0 if there are none."""
     weights = known.expand_as(targets).to(targets.dtype)
     # BCE would raise on NaN. This way the NaN reaches the weights, where the loop reports it.
-    total = F.binary_cross_entropy(probabilities.nan_to_num(), targets, weights, reduction="sum")
+    finite = probabilities.nan_to_num(), targets.nan_to_num()
+    total = F.binary_cross_entropy(*finite, weights, reduction="sum")
     return total / weights.sum().clamp_min(1)
 
 
