@@ -88,6 +88,21 @@ def test_any_combination_of_sets_trains(config, sets, toy, tmp_path):
     assert torch.tensor(model.predict(toy["val_audio"]).values).isfinite().all()
 
 
+@pytest.mark.parametrize(
+    ("method", "terms"),
+    [
+        ({"type": "supervised"}, ""),
+        ({"type": "rct", "warps": ["pitch"]}, "teacher_strong teacher_weak self_warp self_mix"),
+    ],
+)
+def test_methods_outside_the_built_in_configs_train(method, terms, toy, tmp_path, caplog):
+    train(tmp_path, toy, "crnn", 2, {"method": method})
+    with (tmp_path / "logs/csv/version_0/metrics.csv").open() as file:
+        logged = {name[5:] for name in next(csv.reader(file)) if name.startswith("loss/")}
+    assert logged == {"total", "strong", "weak", *terms.split()}
+    assert ("no use of the unlabelled" in caplog.text) == (method["type"] == "supervised")
+
+
 def test_the_published_selection_rule_and_epochs(toy, tmp_path):
     overrides = TINY["crnn"] | {"budget.epochs": 2, "batch.unlabelled": 3}
     card = sedkit.train(output=tmp_path, config="crnn", overrides=overrides, **toy).card
