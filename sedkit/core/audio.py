@@ -29,17 +29,19 @@ class AudioInfo:
         return self.samples / self.rate
 
 
-def find_audio(folder: Path) -> list[Path]:
-    """The audio files in and below a folder, sorted, without hidden files and folders."""
+def find_audio(folder: Path) -> dict[str, Path]:
+    """The audio files in and below a folder, sorted, by their path in it. Hidden files and
+    folders are passed over, and finding none is an error."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Give the folder that holds the audio files.")
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    files = {}
+    for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES):
+        name = path.relative_to(folder)
+        if not any(part.startswith(".") for part in name.parts) and not path.is_dir():
+            files[name.as_posix()] = path
+    if not files:
+        raise InputError(f"{folder}: holds no audio files. Check the folder.")
+    return files
 
 
 class _File(soundfile.SoundFile):

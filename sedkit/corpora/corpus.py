@@ -141,7 +141,8 @@ def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0)
     development, leaks = _without(development, Recordings(test))
     if leaks and not development:
         raise InputError(f"All development recordings are test recordings: {some(leaks, 2)}.")
-    labelled, leaked = _without(labelled, Recordings(development + test))
+    reserved = Recordings(development + test)
+    labelled, leaked = _without(labelled, reserved)
     if not labelled:
         raise InputError(
             f"All training recordings are also development or test recordings: {some(leaked, 2)}. "
@@ -168,10 +169,10 @@ def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0)
             "No labelled recordings can be spared for development: training on all of them, "
             "with no model selection or tuning."
         )
-    # Labelled recordings of a held-out group are neither trained on nor held out themselves.
+    # A held-out group may have further recordings in the other labelled set.
     kin = [clip for clip in strong + weak if clip.group in held_groups]
     unlabelled, _ = _without(unlabelled, Recordings(held + kin))
-    unlabelled, leaked = _without(unlabelled, Recordings(development + test))
+    unlabelled, leaked = _without(unlabelled, reserved)
     leaks += leaked
     if leaks:
         log.warning(

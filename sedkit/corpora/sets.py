@@ -10,22 +10,15 @@ from sedkit.core.ids import match_ids
 from sedkit.formats.labels import read_labels
 
 
-def _files(folder: Path) -> dict[str, Path]:
-    files = {path.relative_to(folder).as_posix(): path for path in find_audio(folder)}
-    if not files:
-        raise InputError(f"{folder}: holds no audio files. Check the folder.")
-    return files
-
-
 def read_unlabelled(folder: Path) -> list[Clip]:
-    return [Clip(name, path, audio_info(path)) for name, path in _files(folder).items()]
+    return [Clip(name, path, audio_info(path)) for name, path in find_audio(folder).items()]
 
 
 def read_labelled(folder: Path, labels: Path, skip_missing: bool = False) -> list[Clip]:
     """The clips that `labels` lists: a strong or weak table, or one folder per class."""
     if labels.is_dir():
         return _read_class_folders(labels)
-    table, files = read_labels(labels), _files(folder)
+    table, files = read_labels(labels), find_audio(folder)
     events = {} if table.events is None else table.events.by_clip()
     tags = table.tags or {}
     listed = [*events, *tags]

@@ -28,11 +28,8 @@ def name_files(paths: Iterable[Path]) -> dict[str, Path]:
     """
     named: dict[Path, tuple[str, Path]] = {}
     for path in paths:
-        root, files = (path, find_audio(path)) if path.is_dir() else (path.parent, [path])
-        if not files:
-            raise InputError(f"{path}: holds no audio files. Check the folder.")
-        for file in files:
-            named.setdefault(Path(os.path.abspath(file)), (file.relative_to(root).as_posix(), file))  # noqa: PTH100
+        for name, file in (find_audio(path) if path.is_dir() else {path.name: path}).items():
+            named.setdefault(Path(os.path.abspath(file)), (name, file))  # noqa: PTH100
     ids = dict(named.values())
     if len(ids) == len(named):
         return ids

@@ -240,7 +240,7 @@ def clip_durations(
     if audio is not None:
         from sedkit.core.audio import audio_info, find_audio
 
-        paths = {path.relative_to(audio).as_posix(): path for path in find_audio(Path(audio))}
+        paths = find_audio(Path(audio))
         names = _all_matched(clips, paths, f"{audio}: has no audio file")
         seconds = np.array([audio_info(paths[name]).duration for name in names])
     elif durations is not None:

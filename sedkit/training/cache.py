@@ -47,18 +47,19 @@ class Cache:
         windows, device = self.windows, self.network.device
         convert = self.network.encoder.front if features else torch.nn.Identity()
         shape = convert(torch.zeros(1, windows.size, device=device)).shape[1:]
-        places = [(clip, start) for clip in clips for start in starts(clip.info)]
+        cuts = [(clip, starts(clip.info)) for clip in clips]
+        places = [(clip, start) for clip, firsts in cuts for start in firsts]
         key = fingerprint(
             [
                 (LAYOUT_VERSION, windows.rate, windows.size, windows.settings.padding),
                 features and self.network.encoder_settings,
-                [(stamp(clip.path), starts(clip.info)) for clip in clips],
+                [(stamp(clip.path), firsts) for clip, firsts in cuts],
             ]
         )
 
         def decoded() -> Iterator[np.ndarray]:
-            for clip in clips:
-                yield from windows.cut(stream_audio(clip.path, windows.rate), starts(clip.info))
+            for clip, firsts in cuts:
+                yield from windows.cut(stream_audio(clip.path, windows.rate), firsts)
 
         path, row_bytes = self.folder / f"{key}.f32", 4 * shape.numel()
         if not path.exists() or path.stat().st_size != len(places) * row_bytes:

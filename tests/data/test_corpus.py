@@ -42,7 +42,7 @@ def test_any_format_rate_and_channel_count(tmp_path, monkeypatch, suffix, rate, 
     soundfile.write(tmp_path / f"x.{suffix}", np.stack([tone, 0 * tone][:channels], 1), rate)
     whole, _ = soundfile.read(tmp_path / f"x.{suffix}", always_2d=True)
     (tmp_path / f"._x.{suffix}").write_text("left by macOS")
-    (path,) = audio.find_audio(tmp_path)
+    (path,) = audio.find_audio(tmp_path).values()
     samples = np.concatenate(list(audio.stream_audio(path, 16000)))
     expected = 0.5 / channels * np.sin(2 * np.pi * 440 * np.arange(16000) / 16000)
     np.testing.assert_allclose(samples[500:-500], expected[500:-500], atol=0.1)  # lossy codecs
