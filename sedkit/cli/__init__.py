@@ -1,13 +1,13 @@
 """The command line: each command parses, calls the Python API and prints."""
 
 import logging
+import pkgutil
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
-from sedkit.cli import predict, run, train
-from sedkit.cli.score import compare, pack, score, unpack
 from sedkit.core.errors import InputError, log
 
 
@@ -39,11 +39,7 @@ def main() -> None:
     """Sound event detection: which sound, from when to when."""
 
 
-for command in (compare, pack, score, unpack):
-    main.add_command(command)
-
-
-main.add_command(run.run)
-main.add_command(train.check)
-main.add_command(train.train)
-main.add_command(predict.predict)
+for module in pkgutil.iter_modules(__path__):
+    for member in vars(import_module(f"{__name__}.{module.name}")).values():
+        if isinstance(member, click.Command):
+            main.add_command(member)
