@@ -10,8 +10,10 @@ from sedkit.cli.process import keep_freed_memory
 
 @click.command()
 @click.argument("recipe")
+@click.option("--data", type=Path, metavar="DIR", help="The recipe's data set.")
+@click.option("--eval-audio", type=Path, metavar="DIR", help="The audio to make a submission for.")
 @click.option("--workdir", type=Path, metavar="DIR", help="By default runs/RECIPE.")
-@click.option("--stage", "stages", multiple=True, metavar="NAME", help="Only this stage.")
+@click.option("--stage", "stages", multiple=True, metavar="NAME", help="Only this stage or group.")
 @click.option("--force", is_flag=True, help="Also run stages that are finished.")
 @click.option("--dry-run", is_flag=True, help="Only say which stages would run.")
 @click.argument("overrides", nargs=-1, metavar="[KEY=VALUE]...")
@@ -24,8 +26,5 @@ def run(**options: Any) -> None:
     if options["dry_run"]:
         for stage, runs in outcome.stages.items():
             click.echo(f"{stage}: {'would run' if runs else 'finished'}")
-    for model, scores in outcome.results.items():
-        click.echo(
-            f"{model}: test PSDS1 {scores['psds1']:.3f}, PSDS2 {scores['psds2']:.3f} "
-            f"({scores['psds_mode']}, {scores['clips']} clips)"
-        )
+    if outcome.summary:
+        click.echo(outcome.summary)

@@ -1,14 +1,11 @@
 """The demo recipe: synthetic sounds, a small detector trained with RCT, and its test scores."""
 
-from pathlib import Path
-
 from pydantic import NonNegativeInt, PositiveInt
 
 import sedkit
 from sedkit.config import BUNDLED, Section, load_config, validate
 from sedkit.core.files import atomic, remove, write_json
-from sedkit.core.parts import Settings
-from sedkit.pipeline.stages import RESULTS, Stage
+from sedkit.pipeline.stages import RESULTS, Context, Stage
 from sedkit.synth.toy import write_toy_set
 
 CONFIG = BUNDLED / "recipes" / "demo" / "train.yaml"
@@ -25,8 +22,9 @@ class Synthesis(Section):
     seed: NonNegativeInt = 0
 
 
-def stages(workdir: Path, overrides: Settings) -> list[Stage]:
+def stages(context: Context) -> list[Stage]:
     """Keys under `synth` size the data; all others change the training config."""
+    workdir, overrides = context.workdir, context.overrides
     changes = {key: value for key, value in overrides.items() if key != "synth"}
     synthesis = validate(Synthesis, overrides.get("synth", {}), "synth.")
     config = load_config(CONFIG, changes)

@@ -1,22 +1,36 @@
 """Running stages, and knowing which are finished."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from sedkit.core.errors import InputError, choices, log
-from sedkit.core.files import fingerprint, stamp, write_json
+from sedkit.core.files import fingerprint, remove, write_json
 from sedkit.core.locks import exclusive
+from sedkit.core.parts import Settings
 
 RESULTS = "results.json"
 
 
 @dataclass(frozen=True)
+class Context:
+    """What the user gave `sedkit run`."""
+
+    workdir: Path
+    data: Path | None = None
+    eval_audio: Path | None = None
+    overrides: Settings = field(default_factory=dict)
+    """The KEY=VALUE pairs, nested."""
+
+
+@dataclass(frozen=True)
 class Stage:
     name: str
+    """GROUP/NAME makes it one of a group, which `--stage GROUP` selects."""
     work: Callable[[bool], object]
     """Called with False if it may resume an attempt that had the same settings and inputs."""
     outputs: Sequence[Path]
@@ -26,12 +40,17 @@ class Stage:
 
 def _state(paths: Iterable[Path]) -> list[object]:
     """Names are relative, so that a work folder can be moved."""
-    return [
-        (file.relative_to(path).as_posix(), stamp(file)[1:])
-        for path in paths
-        for file in (path, *sorted(path.rglob("*")))
-        if file.is_file() and not file.name.startswith(".")
-    ]
+    return [file for path in paths for file in _files(path, ".")]
+
+
+def _files(path: Path | os.DirEntry[str], name: str) -> Iterator[object]:
+    if path.is_file():
+        status = path.stat()
+        yield name, (status.st_size, status.st_mtime_ns)
+    elif path.is_dir() and (name == "." or not path.is_symlink()):
+        for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
+            if not entry.name.startswith("."):
+                yield from _files(entry, f"{name}/{entry.name}".removeprefix("./"))
 
 
 class _Record:
@@ -55,7 +74,7 @@ def run_stages(
     plan: Sequence[Stage], workdir: Path, only: Sequence[str], force: bool, dry_run: bool
 ) -> dict[str, bool]:
     """Whether each chosen stage ran. One is skipped only if its record matches and is complete."""
-    names = [stage.name for stage in plan]
+    names = {name for stage in plan for name in _names(stage)}
     for name in only:
         if name not in names:
             raise InputError(f"'{name}' is not a stage of this recipe. {choices(name, names)}")
@@ -64,7 +83,7 @@ def run_stages(
     ran: dict[str, bool] = {}
     with nullcontext() if dry_run else exclusive(workdir):
         for index, stage in enumerate(plan):
-            if only and stage.name not in only:
+            if only and _names(stage).isdisjoint(only):
                 continue
             sources = [earlier for earlier in plan[:index] if _feeds(earlier, stage)]
             record = _Record(stage, workdir)
@@ -77,10 +96,24 @@ def run_stages(
                 continue
             _check_ready(stage, record, sources, workdir)
             log.info(f"Stage {stage.name}: running.")
+            if record.stored and not record.stored["done"]:
+                _sweep(stage, workdir)
             record.write(done=False)
             stage.work(force or not record.same)
             record.write(done=True)
     return ran
+
+
+def _names(stage: Stage) -> set[str]:
+    return {stage.name, stage.name.partition("/")[0]}
+
+
+def _sweep(stage: Stage, workdir: Path) -> None:
+    """A killed stage leaves the scratch folders of its atomic writes behind."""
+    for path in stage.outputs:
+        if path.is_relative_to(workdir):
+            for scratch in path.parent.glob(".sedkit-*"):
+                remove(scratch)
 
 
 def _feeds(earlier: Stage, later: Stage) -> bool:
