@@ -31,6 +31,16 @@ def median_filter(column: np.ndarray, starts: np.ndarray, length: int) -> np.nda
     return ndimage.median_filter(padded, length)[(place >= 0) & (place < size)]
 
 
+def running_sum(values: np.ndarray) -> np.ndarray:
+    """The sums before each frame edge, in units of 2^-40.
+
+    Whole numbers sum exactly, even if the running total wraps, so no clip affects another.
+    """
+    return np.append(
+        0, np.rint(np.multiply(values, 2.0**40, dtype=float)).astype(np.int64).cumsum()
+    )
+
+
 def gate(column: np.ndarray, starts: np.ndarray, reach: int) -> np.ndarray:
     """The geometric mean of each score and its context, the frames within `reach` in its clip.
 
@@ -41,8 +51,6 @@ def gate(column: np.ndarray, starts: np.ndarray, reach: int) -> np.ndarray:
     frame, sizes = np.arange(len(column)), np.diff(starts)
     low = np.maximum(frame - reach, np.repeat(starts[:-1], sizes))
     high = np.minimum(frame + reach + 1, np.repeat(starts[1:], sizes))
-    # Whole numbers sum exactly, even if the running total wraps, so no clip affects another.
-    powers = np.rint(np.stack([column, np.square(column, dtype=float)]) * 2.0**40).astype(np.int64)
-    running = np.pad(powers.cumsum(1), ((0, 0), (1, 0)))
-    total, squares = running[:, high] - running[:, low]
+    running = running_sum(column), running_sum(np.square(column, dtype=float))
+    total, squares = (sums[high] - sums[low] for sums in running)
     return np.sqrt(column * (squares / np.maximum(total, 1))).astype(column.dtype)

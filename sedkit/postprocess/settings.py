@@ -9,12 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 from sedkit.core.errors import InputError, choices, some
 from sedkit.core.events import Events
 from sedkit.core.scores import Scores, Threshold
+from sedkit.postprocess.boxes import boxes
 from sedkit.postprocess.filters import gate, median_filter, soften
 
 Value = TypeVar("Value")
 Length = Annotated[int, Field(ge=1, le=10_000)]
 Reach = Annotated[int, Field(ge=0, le=1_000_000)]
 Level = Annotated[float, Field(ge=0, le=1)]
+Limit = PositiveFloat | None
 
 
 def of_class(setting: Value | Mapping[str, Value], name: str) -> Value:
@@ -31,6 +33,11 @@ class PostProcessing(BaseModel):
     """How many frames to each side count as context; 0 is no gating."""
     median: Length | dict[str, Length] = 7
     """In frames."""
+    csebb: Reach | dict[str, Reach] = 0
+    """Half the length of cSEBB's step filter, in frames; 0 is no cSEBB."""
+    merge_abs: Limit | dict[str, Limit] = None
+    merge_rel: Limit | dict[str, Limit] = 2.0
+    """cSEBB joins boxes if the dip between them is under both limits; None is no limit."""
     threshold: Level | dict[str, Level] = 0.5
 
     def check_classes(self, classes: Sequence[str]) -> None:
@@ -50,8 +57,21 @@ class PostProcessing(BaseModel):
         for index, (name, column) in enumerate(raw.columns()):
             column = soften(column, of_class(self.temperature, name))
             column = gate(column, raw.starts, of_class(self.gate, name))
-            values[:, index] = median_filter(column, raw.starts, of_class(self.median, name))
+            column = median_filter(column, raw.starts, of_class(self.median, name))
+            limits = of_class(self.merge_abs, name), of_class(self.merge_rel, name)
+            values[:, index] = boxes(column, raw.starts, of_class(self.csebb, name), *limits)
         return raw.with_values(values)
+
+    def context(self, frame_seconds: float) -> int | None:
+        """How many frames to each side can affect a frame's result; None if there is no limit.
+
+        Every length is set in frames, so the answer is the same for any `frame_seconds`.
+        """
+        gate, median, csebb = (
+            max(setting.values()) if isinstance(setting, dict) else setting
+            for setting in (self.gate, self.median, self.csebb)
+        )
+        return None if csebb else gate + median // 2
 
     def events(self, raw: Scores, threshold: Threshold | None = None) -> Events:
         return self.apply(raw).to_events(self.threshold if threshold is None else threshold)
