@@ -17,6 +17,10 @@ class Clip:
     events: tuple[Event, ...] | None = None
     tags: tuple[str, ...] | None = None
     group: str | None = None
+    confidences: tuple[float, ...] | None = None
+    """Soft labels, from 0 to 1, one for each event. Events of one class never overlap."""
+    known: frozenset[str] | None = None
+    """The classes that this clip's data set annotates; None means all."""
 
     @property
     def duration(self) -> float:

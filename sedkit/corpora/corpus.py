@@ -1,7 +1,7 @@
 """The sets of one training run, checked against each other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -57,10 +57,16 @@ class Corpus:
     development: list[Clip]
     leaks: list[str]
     """The recordings that were given for two purposes, and are not used for the first."""
+    soft: list[Clip] = field(default_factory=list)
 
     @property
     def training(self) -> dict[str, list[Clip]]:
-        return {"strong": self.strong, "weak": self.weak, "unlabelled": self.unlabelled}
+        return {
+            "strong": self.strong,
+            "weak": self.weak,
+            "unlabelled": self.unlabelled,
+            "soft": self.soft,
+        }
 
     def event_lengths(self) -> dict[str, list[float]]:
         """Seconds, by class, in the training set."""
@@ -71,7 +77,8 @@ class Corpus:
         return lengths
 
     def fingerprint(self) -> str:
-        sets = [*self.training.values(), self.development]
+        sets = [self.strong, self.weak, self.unlabelled, self.development]
+        sets += [self.soft] if self.soft else []
         return fingerprint([[(stamp(c.path)[1:], c.id, c.events, c.tags) for c in s] for s in sets])
 
     def summary(self) -> str:

@@ -126,7 +126,7 @@ def test_held_out_groups_leave_every_training_set(tmp_path):
     held = ids(corpus.development)
     assert len(held) == 6
     assert {c.group for c in corpus.development}.isdisjoint(c.group for c in corpus.strong)
-    for clips in corpus.training.values():
+    for clips in (corpus.strong, corpus.weak, corpus.unlabelled):
         assert len(clips) == 18 and held.isdisjoint(ids(clips))
 
 
