@@ -9,9 +9,11 @@ from sedkit.core.errors import InputError
 
 DATA_OPTIONS = [
     ("--audio", "DIR", "Labelled recordings."),
-    ("--labels", "PATH", "A table of events or of clip labels, or one folder per class."),
+    ("--labels", "PATH", "A table, a folder of label files, or one folder per class."),
     ("--weak-audio", "DIR", "Recordings with clip labels."),
     ("--weak-labels", "PATH", "Their table: filename, event_labels."),
+    ("--soft-audio", "DIR", "A second data set, with soft labels and classes of its own."),
+    ("--soft-labels", "PATH", "Their events, with confidences from 0 to 1."),
     ("--unlabelled", "DIR", "Recordings with no labels."),
     ("--val-audio", "DIR", "Development recordings. By default some labelled ones are held out."),
     ("--val-labels", "PATH", "Their labels."),

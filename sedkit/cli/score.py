@@ -14,11 +14,14 @@ PATH = click.Path(path_type=Path)
 KEYS = "KEY=VALUE,..."
 
 _SHARED = (
-    click.option("--truth", type=PATH, required=True, help="A table of true events or labels."),
+    click.option("--truth", type=PATH, required=True, help="A label file, or a folder of them."),
     click.option("--durations", type=PATH, help="A table of filename and duration."),
     click.option("--audio", type=PATH, help="A folder of audio to take the durations from."),
     click.option("--threshold", type=float, help="The threshold for F1.  [default: 0.5]"),
     click.option("--class", "classes", multiple=True, help="Score only this class; repeatable."),
+    click.option(
+        "--maestro", is_flag=True, help="Score only the 11 classes of DCASE 2024's mpAUC."
+    ),
     click.option("--skip-missing", is_flag=True, help="Leave out clips with no predictions."),
     click.option(
         "--psds",
@@ -81,6 +84,7 @@ def _changed(defaults: Any, option: str, text: str) -> Any:
 
 def _arguments(options: dict[str, Any]) -> dict[str, Any]:
     """The shared options as arguments of `sedkit.score`."""
+    from sedkit.formats import maestro
     from sedkit.metrics import GRID_2022, MEDIAN_LENGTHS, PSDS1, Settings
 
     psds, lengths, settings = map(options.pop, ("psds", "median_lengths", "settings"))
@@ -98,6 +102,8 @@ def _arguments(options: dict[str, Any]) -> dict[str, Any]:
         if options["groups"]:
             raise InputError("Give --groups or --by-clip, not both.")
         options["groups"] = {}
+    if options.pop("maestro"):
+        options["classes"] += maestro.SCORED
     return options | {"classes": options["classes"] or None}
 
 
@@ -111,8 +117,8 @@ def score(predictions: Path, as_json: bool, details: bool, curves: bool, **optio
     """Score PREDICTIONS on the clips that the truth lists.
 
     PREDICTIONS is a folder or store of frame scores (exact PSDS, mpAUC and F1), a folder with a
-    table of events for each threshold (operating-point PSDS), or one table of events or clip
-    labels (F1).
+    table of events for each threshold (operating-point PSDS), or one system's events or clip
+    labels, as a table or as a folder with a label file for each recording (F1).
     """
     from sedkit import metrics
     from sedkit.metrics.text import describe

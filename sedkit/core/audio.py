@@ -11,6 +11,7 @@ import soundfile
 import soxr
 
 from sedkit.core.errors import InputError
+from sedkit.core.files import visible_files
 
 SUFFIXES = frozenset(
     {f".{name.lower()}" for name in soundfile.available_formats()} - {".raw"}
@@ -34,11 +35,7 @@ def find_audio(folder: Path) -> dict[str, Path]:
     folders are passed over, and finding none is an error."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Give the folder that holds the audio files.")
-    files = {}
-    for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES):
-        name = path.relative_to(folder)
-        if not any(part.startswith(".") for part in name.parts) and not path.is_dir():
-            files[name.as_posix()] = path
+    files = {n: p for n, p in visible_files(folder).items() if p.suffix.lower() in SUFFIXES}
     if not files:
         raise InputError(f"{folder}: holds no audio files. Check the folder.")
     return files

@@ -100,7 +100,7 @@ class Events:
         renumbered = replace(self, clips=clips, classes=classes, clip=clip, label=label)
         return renumbered.take((clip >= 0) & (label >= 0))
 
-    def cleaned(self, source: object, lines: Sequence[int] = ()) -> tuple["Events", list[str]]:
+    def cleaned(self, source: object, lines: Sequence[object] = ()) -> tuple["Events", list[str]]:
         """Drop zero-length events, merge overlaps within a class, and sort by clip and onset.
 
         Events that only touch stay two. A merged event has its parts' highest confidence.
@@ -137,6 +137,36 @@ class Events:
                 f"into {len(merged)}, on {unit}s {some('+'.join(map(str, m)) for m in merged)}."
             )
         return events.take(np.lexsort((events.onset, events.clip))), notices
+
+    def flattened(self) -> "Events":
+        """Soft labels without overlaps in a class: at each moment, the highest confidence holds."""
+        events = self.take(microseconds(self.offset) > microseconds(self.onset))
+        track = np.tile(events.clip * len(self.classes) + events.label, 2)
+        times = microseconds(np.append(events.onset, events.offset))
+        order = np.lexsort((times, track))
+        new = (np.diff(track[order], prepend=-1) != 0) | (np.diff(times[order], prepend=-1) != 0)
+        # The times in a track cut it into pieces, and each event covers a run of these.
+        cuts, place = times[order][new], np.empty_like(order)
+        place[order] = np.cumsum(new) - 1
+        first, last = np.split(place, 2)
+        owner = np.full(len(cuts), -1)
+        for row in np.argsort(events.confidence, kind="stable").tolist():
+            owner[first[row] : last[row]] = row
+        starts = np.flatnonzero(np.diff(owner, prepend=-1))
+        starts, stops = (ends[owner[starts[:-1]] >= 0] for ends in (starts[:-1], starts[1:]))
+        flat = replace(
+            events.take(owner[starts]), onset=cuts[starts] / 1e6, offset=cuts[stops] / 1e6
+        )
+        return flat.take(np.lexsort((flat.onset, flat.clip)))
+
+    def hardened(self) -> "Events":
+        """Soft labels as events: each unbroken stretch with a confidence above 0.5."""
+        sure = self.take(self.confidence > 0.5)
+        # One microsecond more makes stretches that touch overlap, and so merge.
+        merged, _ = replace(sure, offset=sure.offset + 1e-6).cleaned("")
+        offset = (microseconds(merged.offset) - 1) / 1e6
+        merged = replace(merged, offset=offset, confidence=np.ones(len(merged)))
+        return merged.take(microseconds(offset) > microseconds(merged.onset))
 
     def by_clip(self) -> dict[str, list[Event]]:
         """Each clip's events; a clip in which nothing occurs has an empty list."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".sedkit-{uuid.uuid4().hex[:12]}")
     scratch.mkdir()
-    new, old = scratch / path.name, scratch / f"{path.name}.old"
+    new, old = scratch / path.name, scratch / scratch.name
     try:
         yield new
         if new.is_dir() and path.is_dir():  # a folder cannot be renamed onto a full one
@@ -31,6 +32,16 @@ def atomic(path: PathLike) -> Iterator[Path]:
         if old.exists() and not path.exists():
             old.rename(path)
         shutil.rmtree(scratch)
+
+
+def visible_files(folder: Path) -> dict[str, Path]:
+    """The files in and below a folder, sorted, by their path in it. Hidden ones are passed over."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        parts = Path(parent).relative_to(folder).parts
+        found += [(*parts, name) for name in names if not name.startswith(".")]
+    return {"/".join(parts): folder.joinpath(*parts) for parts in sorted(found)}
 
 
 def write_json(path: PathLike, value: object) -> None:

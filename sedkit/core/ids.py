@@ -1,5 +1,6 @@
 """Telling which names, in two lists, mean the same recording."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -15,6 +16,8 @@ _ENDINGS = (
     "svx tsv txt voc w4v w64 wac wav wave wavex webm wma wv wve xi"
 )
 EXTENSIONS = frozenset(_ENDINGS.split())
+DEEPEST = 32  # folders further up a path than this tell no recordings apart
+_YOUTUBE = re.compile(r"Y?([\w-]{11})_(\d{1,6}\.\d{1,3})_\d+\.\d+")
 
 
 class Name(NamedTuple):
@@ -57,6 +60,12 @@ def _apart(ours: _Side, one: str, theirs: _Side, other: str) -> bool:
     return repeated or a[-2:-1] in theirs.folders or b[-2:-1] in ours.folders
 
 
+def _audioset_id(name: Name) -> str:
+    """DESED's downloader saves AudioSet's segment `ID_30000` as `YID_30.000_40.000.wav`."""
+    saved = _YOUTUBE.fullmatch(name.parts[-1])
+    return f"{saved[1]}_{round(1000 * float(saved[2]))}" if saved else name.parts[-1]
+
+
 def match_ids(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
     """Pair each wanted id with the available id of the same recording, if there is one.
 
@@ -93,6 +102,9 @@ def match_ids(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]
         pair(lambda name: name.parts[-depth:], ties_fail=True)
 
     deepest = max(len(name.parts) for side in (ours, theirs) for name in side.open.values())
-    for depth in range(deepest, 0, -1):
+    for depth in range(min(deepest, DEEPEST), 0, -1):
         pair_ends(depth)
+    spelt_out = [any(map(_YOUTUBE.fullmatch, side.stems)) for side in (ours, theirs)]
+    if spelt_out[0] != spelt_out[1]:
+        pair(_audioset_id, ties_fail=False)
     return {clip: matches[clip] for clip in wanted if clip in matches}

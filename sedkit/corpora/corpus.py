@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import median
 from typing import Any
 
+from sedkit.core.audio import audio_info
 from sedkit.core.clips import Clip
 from sedkit.core.errors import InputError, log, some
 from sedkit.core.files import PathLike, fingerprint, stamp
 from sedkit.corpora.holdout import hold_out
 from sedkit.corpora.leaks import Recordings
-from sedkit.corpora.sets import read_labelled, read_unlabelled
+from sedkit.corpora.sets import LabelledSet, read_set, read_unlabelled
+from sedkit.corpora.soft import classes_of, hardened, with_shared_classes
+from sedkit.corpora.summary import event_lengths, summarise
+from sedkit.formats.folders import find_labels
 from sedkit.formats.labels import class_key
 
 HOLDOUT = 0.15
@@ -25,6 +28,8 @@ class Data:
     labels: PathLike | None = None
     weak_audio: PathLike | None = None
     weak_labels: PathLike | None = None
+    soft_audio: PathLike | None = None
+    soft_labels: PathLike | None = None
     unlabelled: PathLike | None = None
     val_audio: PathLike | None = None
     val_labels: PathLike | None = None
@@ -33,19 +38,31 @@ class Data:
     skip_missing: bool = False
 
     def labelled(self, prefix: str) -> list[Clip]:
-        """One labelled set. A table without a folder of its own refers to `audio`."""
+        """One set's labelled clips. Labels without a folder of their own refer to `audio`."""
+        clips, rest = self.read(prefix)
+        if rest and getattr(self, f"{prefix}audio"):
+            log.warning(
+                f"{len(rest)} recordings have no label file and are not used: {some(rest)}."
+            )
+        return clips
+
+    def read(self, prefix: str) -> LabelledSet:
         audio, labels = getattr(self, f"{prefix}audio"), getattr(self, f"{prefix}labels")
         option = "--" + prefix.replace("_", "-")
         if labels is None:
-            if audio is not None and (prefix or not self.weak_labels or self.weak_audio):
+            borrowed = (self.weak_labels and not self.weak_audio) or (
+                self.soft_labels and not self.soft_audio
+            )
+            if audio is not None and (prefix or not borrowed):
                 raise InputError(f"{option}audio needs {option}labels. Give both.")
-            return []
+            return LabelledSet([], {})
         if not Path(labels).exists():
             raise InputError(f"{labels}: no such file or folder. Check {option}labels.")
-        folder = labels if Path(labels).is_dir() else audio or self.audio
+        beside = Path(labels).is_dir() and not audio and find_labels(Path(labels))[1]
+        folder = labels if beside else audio or self.audio
         if folder is None:
             raise InputError(f"{option}labels needs {option}audio. Give both.")
-        return read_labelled(Path(folder), Path(labels), self.skip_missing)
+        return read_set(Path(folder), Path(labels), self.skip_missing, soft=prefix == "soft_")
 
 
 @dataclass(frozen=True)
@@ -70,11 +87,7 @@ class Corpus:
 
     def event_lengths(self) -> dict[str, list[float]]:
         """Seconds, by class, in the training set."""
-        lengths: dict[str, list[float]] = {}
-        for clip in self.strong:
-            for event in clip.events or ():
-                lengths.setdefault(event.label, []).append(event.offset - event.onset)
-        return lengths
+        return event_lengths(self.strong + self.soft)
 
     def fingerprint(self) -> str:
         sets = [self.strong, self.weak, self.unlabelled, self.development]
@@ -82,19 +95,7 @@ class Corpus:
         return fingerprint([[(stamp(c.path)[1:], c.id, c.events, c.tags) for c in s] for s in sets])
 
     def summary(self) -> str:
-        lines = [f"{'set':<12} {'recordings':>10} {'hours':>8}"]
-        for name, clips in {**self.training, "development": self.development}.items():
-            hours = sum(clip.duration for clip in clips) / 3600
-            lines.append(f"{name:<12} {len(clips):>10} {hours:>8.2f}")
-        width, lengths = max(12, *map(len, self.classes)), self.event_lengths()
-        lines += ["", f"{'class':<{width}} {'events':>10} {'median s':>8} {'weak clips':>10}"]
-        for name in self.classes:
-            typical = f"{median(lengths[name]):.2f}" if name in lengths else "-"
-            tagged = sum(name in (clip.tags or ()) for clip in self.weak)
-            lines.append(
-                f"{name:<{width}} {len(lengths.get(name, ())):>10} {typical:>8} {tagged:>10}"
-            )
-        return "\n".join(lines)
+        return summarise(self.classes, {**self.training, "development": self.development})
 
 
 def _without(clips: list[Clip], others: Recordings) -> tuple[list[Clip], list[str]]:
@@ -136,14 +137,55 @@ def _respelt(*sets: list[Clip]) -> list[list[Clip]]:
     return [list(map(respelt, clips)) if changed else clips for clips in sets]
 
 
+def _without_label_files(sets: list[LabelledSet], used: list[Clip]) -> list[Clip]:
+    """The recordings that lie among labelled ones, and are in no set yet."""
+    rest = {path.resolve(): (name, path) for one in sets for name, path in one.rest.items()}
+    for clip in used if rest else ():
+        rest.pop(clip.path.resolve(), None)
+    if rest:
+        log.warning(
+            f"{len(rest)} recordings have no label file, and count as unlabelled: "
+            f"{some(name for name, _ in rest.values())}. An empty file says that nothing occurs."
+        )
+    return [Clip(name, path, audio_info(path)) for name, path in rest.values()]
+
+
+def _knowing(clips: list[Clip], classes: frozenset[str] | None) -> list[Clip]:
+    return [replace(clip, known=classes) for clip in clips]
+
+
+def _annotated(clips: list[Clip], *class_sets: frozenset[str]) -> frozenset[str]:
+    """Clips are taken to annotate each set of classes from which they use a label."""
+    used = classes_of(clips)
+    return frozenset(name for classes in class_sets if classes & used for name in classes)
+
+
+def _by_kind(clips: list[Clip]) -> tuple[list[Clip], list[Clip], list[Clip]]:
+    """The strongly, weakly and softly labelled clips."""
+    return (
+        [clip for clip in clips if clip.events is not None and clip.confidences is None],
+        [clip for clip in clips if clip.events is None],
+        [clip for clip in clips if clip.confidences is not None],
+    )
+
+
 def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0) -> Corpus:
     """Read every set, keep them apart, and hold out development data if none is given."""
-    labelled = data.labelled("") + data.labelled("weak_")
-    if not labelled:
+    sets = [data.read(prefix) for prefix in ("", "weak_", "soft_")]
+    if not any(one.clips for one in sets):
         raise InputError("No labels were given. Pass --audio and --labels.")
-    labelled, development = _respelt(labelled, data.labelled("val_"))
+    labelled, soft, development = _respelt(
+        sets[0].clips + sets[1].clips, sets[2].clips, data.labelled("val_")
+    )
     unlabelled = read_unlabelled(Path(data.unlabelled)) if data.unlabelled else []
     test = read_unlabelled(Path(data.test_audio)) if data.test_audio else []
+    unlabelled += _without_label_files(sets, labelled + soft + development + test + unlabelled)
+    if soft:
+        hard = classes_of(labelled)
+        soft = with_shared_classes(soft, hard)
+        development = _knowing(development, _annotated(development, hard, classes_of(soft) - hard))
+        labelled = _knowing(labelled, hard) + soft
+        unlabelled = _knowing(unlabelled, hard or None)
 
     development, leaks = _without(development, Recordings(test))
     if leaks and not development:
@@ -162,10 +204,9 @@ def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0)
             "so development scores will be optimistic."
         )
 
-    strong = [clip for clip in labelled if clip.events is not None]
-    weak = [clip for clip in labelled if clip.events is None]
-    held = [] if development else hold_out(strong or weak, holdout)
-    if strong or development:
+    strong, weak, soft = _by_kind(labelled)
+    held = [] if development else hold_out(strong or soft or weak, holdout)
+    if strong or soft or development:
         held += hold_out(weak, weak_holdout)
     held_groups = {clip.group for clip in held} - {None}
     labelled, _ = _without([c for c in labelled if c.group not in held_groups], Recordings(held))
@@ -177,7 +218,7 @@ def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0)
             "with no model selection or tuning."
         )
     # A held-out group may have further recordings in the other labelled set.
-    kin = [clip for clip in strong + weak if clip.group in held_groups]
+    kin = [clip for clip in strong + weak + soft if clip.group in held_groups]
     unlabelled, _ = _without(unlabelled, Recordings(held + kin))
     unlabelled, leaked = _without(unlabelled, reserved)
     leaks += leaked
@@ -189,14 +230,9 @@ def load_corpus(data: Data, holdout: float = HOLDOUT, weak_holdout: float = 0.0)
     classes = tuple(sorted({label for clip in labelled for label in clip.labels}))
     if not classes:
         raise InputError("The training labels name no class. Label at least one event.")
-    return Corpus(
-        classes,
-        [clip for clip in labelled if clip.events is not None],
-        [clip for clip in labelled if clip.events is None],
-        unlabelled,
-        _known_classes_only(development + held, classes),
-        leaks,
-    )
+    strong, weak, soft = _by_kind(labelled)
+    development = _known_classes_only(development + hardened(held), classes)
+    return Corpus(classes, strong, weak, unlabelled, development, leaks, soft)
 
 
 def check(**data: Any) -> Corpus:

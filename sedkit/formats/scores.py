@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +10,16 @@ import numpy as np
 from sedkit.core.errors import InputError, some
 from sedkit.core.events import MAX_SECONDS, microseconds
 from sedkit.core.files import PathLike, atomic
-from sedkit.core.ids import split_id
 from sedkit.core.scores import Scores
+from sedkit.formats.folders import file_names
+from sedkit.formats.rows import check_class_count
 from sedkit.formats.store import is_store, read_store, write_store
 from sedkit.formats.table import Table, find_tables, read_table
 
 __all__ = ["read_scores", "stream_scores", "write_scores", "write_store"]
 
 TIMES = ("onset", "offset")
+MAX_BYTES = 1 << 31
 BATCH_BYTES = 1 << 22  # of text, parsed in one call
 
 
@@ -32,6 +34,8 @@ def stream_scores(path: PathLike) -> Iterator[Scores]:
     """A folder's scores, a few megabytes at a time. Ids are paths in it, less the extension."""
     path = Path(path)
     files, folder = (find_tables(path), path) if path.is_dir() else ([path], path.parent)
+    if not files:
+        raise InputError(f"{folder}: holds no .tsv or .csv files. Check the path.")
     ids: dict[str, Path] = {}
     for file in files:
         clip = file.as_posix().removeprefix(f"{folder.as_posix()}/").removesuffix(file.suffix)
@@ -42,6 +46,10 @@ def stream_scores(path: PathLike) -> Iterator[Scores]:
     batch: dict[str, bytes] = {}
     size = 0
     for clip, file in ids.items():
+        if file.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"{file}: is over {MAX_BYTES >> 30} GiB, the limit for a score file. Use a store."
+            )
         batch[clip] = file.read_bytes()
         size += len(batch[clip])
         if size > BATCH_BYTES or file is files[-1]:
@@ -113,6 +121,7 @@ def _class_columns(table: Table) -> dict[str, int]:
             raise InputError(f"{table.path}: has two '{name}' columns. Remove or rename one.")
     if not columns:
         raise InputError(f"{table.path}: has no scores. Add a column for each class.")
+    check_class_count(len(columns), table.path)
     return columns
 
 
@@ -156,6 +165,8 @@ def check_score_folder(folder: PathLike) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file. Give a folder for the score files.")
     for path in folder.rglob("*"):
+        if path.relative_to(folder).parts[0].startswith(".sedkit"):
+            continue
         ours = path.is_dir() or (path.is_file() and path.suffix == ".tsv" and holds_scores(path))
         if path.is_symlink() or not ours:
             raise InputError(
@@ -165,34 +176,31 @@ def check_score_folder(folder: PathLike) -> None:
 
 
 def write_scores(scores: Scores, folder: PathLike) -> None:
-    """Write ``<id>.tsv`` for each clip, in place of any earlier score folder.
+    """Write ``<id>.tsv`` for each clip, in place of any earlier score folder."""
+    check_score_folder(folder)
+    names = file_names(scores.clips, ".tsv")
+    with atomic(folder) as temporary:
+        for clip, name in names.items():
+            (temporary / name).parent.mkdir(parents=True, exist_ok=True)
+            write_score_file(scores.classes, [scores[clip]], temporary / name)
 
-    An id loses its extension, its root, and leading dots, which would hide the file or lead out
-    of the folder.
-    """
+
+def write_score_file(
+    classes: Sequence[str], pieces: Iterable[tuple[np.ndarray, np.ndarray]], path: Path
+) -> None:
+    """A new file from one clip's consecutive ``(edges, values)``. The caller makes it atomic."""
     import pyarrow as pa
     import pyarrow.csv
 
-    check_score_folder(folder)
-    owners: dict[str, str] = {}
-    for clip in scores.clips:
-        parts = (part.lstrip(".") for part in split_id(clip).parts if not part.endswith(":"))
-        name = f"{'/'.join(filter(None, parts)) or '_'}.tsv"
-        if owners.setdefault(name, clip) != clip:
-            raise InputError(f"{owners[name]} and {clip} would share the file {name}. Rename one.")
-    header = _header(scores.classes)
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t")
-    with atomic(folder) as temporary:
-        for name, clip in owners.items():
-            edges, values = scores[clip]
+    with path.open("xb") as file:  # where case is ignored, names can clash
+        file.write(_header(classes))
+        for edges, values in pieces:
             edges = np.round(edges, 6)
             values = np.ascontiguousarray(values.T, np.promote_types(values.dtype, np.float32))
             columns = [  # `pa.array` would import pandas
                 pa.Array.from_buffers(pa.from_numpy_dtype(c.dtype), len(c), [None, pa.py_buffer(c)])
                 for c in (edges[:-1], edges[1:], *values)
             ]
-            (temporary / name).parent.mkdir(parents=True, exist_ok=True)
-            with (temporary / name).open("xb") as file:  # where case is ignored, names can clash
-                file.write(header)
-                batch = pa.RecordBatch.from_arrays(columns, [*TIMES, *scores.classes])
-                pyarrow.csv.write_csv(batch, file, options)
+            batch = pa.RecordBatch.from_arrays(columns, [*TIMES, *classes])
+            pyarrow.csv.write_csv(batch, file, options)

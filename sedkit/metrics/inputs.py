@@ -13,18 +13,20 @@ from sedkit.core.events import MAX_SECONDS, Event, Events, encode
 from sedkit.core.files import PathLike
 from sedkit.core.ids import match_ids, split_id
 from sedkit.core.scores import Scores
+from sedkit.formats.audacity import first_row
 from sedkit.formats.labels import (
     CLASSIFIED,
-    STRONG,
+    LAYOUTS,
     WEAK,
     Labels,
     class_key,
     read_durations,
     read_labels,
 )
-from sedkit.formats.scores import TIMES, read_scores
+from sedkit.formats.raven import is_raven
+from sedkit.formats.scores import read_scores
 from sedkit.formats.store import is_store
-from sedkit.formats.table import find_tables, read_table
+from sedkit.formats.table import find_header, find_tables, parse_table, plain, read_text
 
 Predictions = Scores | Events | Labels | Sequence[Events] | PathLike
 Truth = Events | Labels | PathLike
@@ -45,6 +47,8 @@ class System:
     thresholds: list[float] = field(default_factory=list)
     timed: bool = True
     has_points: bool = False
+    anonymous: bool = False
+    """Whether it is one file for a recording that it does not name."""
 
     @property
     def parts(self) -> Sequence[Scores | Events]:
@@ -74,6 +78,9 @@ def load_truth(truth: Truth, notices: list[str]) -> tuple[Events, bool, dict[str
     """The true events, whether they have times, and the clips' groups."""
     name = "The truth" if isinstance(truth, Events | Labels) else str(truth)
     labels = truth if isinstance(truth, Events | Labels) else read_labels(truth, notices)
+    if isinstance(labels, Labels) and labels.soft is not None:
+        notices.append(f"{name}: has confidences, so only what is above 0.5 counts as true.")
+        labels = replace(labels, events=labels.truth)
     events, timed = as_events(labels, name, notices)
     if not len(events):
         raise InputError(f"{name}: has no events or labels. Give a table with at least one.")
@@ -87,9 +94,10 @@ def load_system(predictions: Predictions, notices: list[str]) -> System:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the path.")
         files = find_tables(path) if path.is_dir() else [path]
-        if is_store(path) or _holds_frames(files[0]):
+        kind = "frames" if is_store(path) else _kind(files[0]) if files else "labels"
+        if kind == "frames":
             predictions = read_scores(path)
-        elif path.is_dir():
+        elif kind == "clips" and path.is_dir():
             return _load_lists(name, files, notices)
         else:
             predictions = read_labels(path, notices)
@@ -97,7 +105,8 @@ def load_system(predictions: Predictions, notices: list[str]) -> System:
         return System(name, scores=predictions)
     if isinstance(predictions, Events | Labels):
         events, timed = as_events(predictions, name, notices)
-        return System(name, lists=[events], timed=timed)
+        anonymous = isinstance(predictions, Labels) and predictions.anonymous
+        return System(name, lists=[events], timed=timed, anonymous=anonymous)
     points = predictions if isinstance(predictions, Sequence) else ()
     lists = [as_events(point, name, notices)[0] for point in points if isinstance(point, Events)]
     if not lists or len(lists) != len(points):
@@ -105,13 +114,25 @@ def load_system(predictions: Predictions, notices: list[str]) -> System:
     return System(name, lists=lists, has_points=True)
 
 
-def _holds_frames(path: Path) -> bool:
-    if not path.is_file():  # a pipe can be read only once
-        return False
-    table = read_table(path, STRONG, TIMES, WEAK, CLASSIFIED, head_only=True)
-    # A class may be called `event` or `file`, so those headings alone make no table of labels.
-    named = {"filename", "event_label"} & set(table.header)
-    return not (named or table.has(*WEAK) or table.has(*CLASSIFIED))
+def _kind(path: Path) -> str:
+    """`frames` for scores, `clips` for a table that names its clips, and otherwise `labels`."""
+    # A pipe can be read only once.
+    if not path.is_file() or path.suffix.lower() in (".json", ".jams"):
+        return "labels"
+    text = read_text(path, head_only=True)
+    if first_row(text) == 0 or not (found := find_header(text, LAYOUTS)):
+        return "labels"
+    table = parse_table(path, text, LAYOUTS, head_only=True)
+    if is_raven(table):
+        return "labels"
+    if "filename" in table.header or table.has(*WEAK) or table.has(*CLASSIFIED):
+        return "clips"
+    # A class may be called `event` or `file`, so such a heading alone makes no table of labels.
+    if {"eventlabel", "label"} & set(map(plain, table.header)):
+        return "labels"
+    row = text.split("\n", found[0] + 2)[found[0] + 1 :][:1]
+    words = not row or re.search(r"[^\W\deE]", row[0]) or not row[0].strip()
+    return "labels" if table.has("event_label") and words else "frames"
 
 
 def _load_lists(name: str, files: list[Path], notices: list[str]) -> System:
@@ -176,6 +197,12 @@ def align(
     Scores keep their order and their unlisted clips, so that their values are never copied.
     """
     spell = _respell(system, truth, notices)
+    if system.anonymous and len(truth.clips) == 1:
+        if not match_ids(truth.clips, system.lists[0].clips):
+            notices.append(
+                f"{system.name}: taken to be for {truth.clips[0]}, the truth's one clip."
+            )
+        system = replace(system, lists=[replace(system.lists[0], clips=truth.clips)])
     names, extra = [], set()
     for part in system.parts:
         ours = {theirs: clip for clip, theirs in match_ids(truth.clips, part.clips).items()}

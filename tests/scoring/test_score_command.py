@@ -146,7 +146,7 @@ def test_a_packed_store_scores_like_its_folder():
         ("score scores --bootstrap -3", "bootstrap samples is -3"),
         ("score scores --confidence 95", "confidence is 95"),
         ("score scores --truth durations.tsv", "needs a header"),
-        ("score scores --truth scores", "is a folder"),
+        ("score scores --truth scores", "has times but no 'event_label'"),
         ("pack nowhere -o s", "nowhere: no such file"),
         ("unpack nowhere -o s", "nowhere: no such file"),
         ("pack scores -o truth.tsv", "is not a score store"),
