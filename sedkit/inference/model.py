@@ -1,13 +1,17 @@
 """A trained detector, ready to use."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from sedkit.core.events import Events
+from sedkit.core.errors import InputError
 from sedkit.core.files import PathLike
 from sedkit.core.scores import Scores
 from sedkit.inference.batching import score_windows
+from sedkit.inference.detector import Detector, stored_kind
+from sedkit.inference.embedding import Embedder
+from sedkit.inference.ensemble import load_ensemble
 from sedkit.inference.sources import Audio, open_sources
 from sedkit.models.device import pick_device
 from sedkit.models.network import Network
@@ -15,20 +19,15 @@ from sedkit.models.store import ModelCard, load_model, save_model
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Detector):
     network: Network
     card: ModelCard
 
     @property
-    def classes(self) -> tuple[str, ...]:
-        return self.card.classes
+    def frame_seconds(self) -> float:
+        return self.network.encoder.hop / self.network.encoder.sample_rate
 
-    def predict(self, audio: Audio, sample_rate: int | None = None, raw: bool = False) -> Scores:
-        """Frame scores for files and folders, or for arrays at `sample_rate`.
-
-        Arrays are (samples,) or (samples, channels); a mapping gives them names. Unless `raw`,
-        the scores have the model's post-processing for scores.
-        """
+    def raw_scores(self, audio: Audio, sample_rate: int | None) -> Scores:
         windows = self.network.encoder.windows(self.card.window)
         sources = open_sources(audio, sample_rate, windows.rate)
         inputs = (
@@ -37,27 +36,39 @@ class Model:
             for window in windows.cut(source.blocks(), windows.starts(source.info))
         )
         clips = {name: source.info for name, source in sources.items()}
-        scores, _ = score_windows(self.network, self.network, inputs, windows, clips)
-        return scores if raw else self.card.for_scores.apply(scores)
-
-    def detect(
-        self,
-        audio: Audio,
-        sample_rate: int | None = None,
-        threshold: float | Mapping[str, float] | None = None,
-        raw: bool = False,
-    ) -> Events:
-        """Events, with the model's post-processing for events; `threshold` replaces its own."""
-        scores = self.predict(audio, sample_rate, raw=True)
-        if raw:
-            return scores.to_events(0.5 if threshold is None else threshold)
-        return self.card.for_events.events(scores, threshold)
+        return score_windows(self.network, self.network, inputs, windows, clips)[0]
 
     def save(self, folder: PathLike) -> None:
         save_model(Path(folder), self.network, self.card)
 
 
-def load(folder: PathLike, device: str = "auto", precision: str = "auto") -> Model:
-    """Open a model folder. `precision` is auto, float32 or bfloat16."""
+def load(folder: PathLike | Detector, device: str = "auto", precision: str = "auto") -> Any:
+    """Open the folder of a model or an ensemble. `precision` is auto, float32 or bfloat16."""
+    if isinstance(folder, Detector):
+        return folder
+    if stored_kind(Path(folder)) == "ensemble":
+        return load_ensemble(
+            Path(folder), partial(load_detector, device=device, precision=precision)
+        )
     network, card = load_model(Path(folder))
-    return Model(network.place(pick_device(device), precision), card)
+    network.place(pick_device(device), precision)
+    if card.kind == "classifier":
+        from sedkit.inference.classifier import Classifier
+
+        return Classifier(network, card)
+    return (Embedder if card.kind == "encoder" else Model)(network, card)
+
+
+def load_detector(
+    source: PathLike | Detector, device: str = "auto", precision: str = "auto"
+) -> Detector:
+    """A model or ensemble that detects events, opened if it is a path."""
+    is_path = isinstance(source, str | Path)
+    model: Any = load(source, device, precision) if is_path else source
+    if not isinstance(model, Detector):
+        kind = getattr(getattr(model, "card", None), "kind", type(model).__name__)
+        raise InputError(
+            f"{source if is_path else 'The model'}: is of the kind '{kind}', which detects no "
+            "events. Give a detector."
+        )
+    return model

@@ -3,10 +3,12 @@
 `column` is flat; clip i has the frames ``starts[i]:starts[i + 1]``.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 
-def soften(column: np.ndarray, temperature: float) -> np.ndarray:
+def soften(column: np.ndarray, starts: np.ndarray, temperature: float) -> np.ndarray:
     """Divide the logits by `temperature`."""
     if temperature == 1:
         return column
@@ -15,20 +17,45 @@ def soften(column: np.ndarray, temperature: float) -> np.ndarray:
     return (1 / (1 + odds_against)).astype(column.dtype)
 
 
+def _sliding(
+    kind: Callable[[np.ndarray, int], np.ndarray],
+    column: np.ndarray,
+    starts: np.ndarray,
+    length: int,
+) -> np.ndarray:
+    """Filter all clips in one call, laid end to end with their own reflections between them."""
+    margin, clips = length // 2, np.arange(len(starts) - 1)[:, None]
+    first, size = starts[:-1, None], np.diff(starts)[:, None]
+    outside = np.hstack([np.arange(-margin, 0) + 0 * size, size + np.arange(margin)])
+    place, folded = first + (2 * clips + 1) * margin + outside, outside % (2 * size)
+    inside = np.ones(len(column) + place.size, bool)
+    inside[place] = False
+    padded = np.empty(len(inside), column.dtype)
+    padded[inside] = column
+    padded[place] = column[first + np.minimum(folded, 2 * size - 1 - folded)]
+    return kind(padded, length)[inside]
+
+
 def median_filter(column: np.ndarray, starts: np.ndarray, length: int) -> np.ndarray:
     """SciPy's median filter on each clip: reflected edges, and the upper median if even."""
     if length == 1:
         return column
     from scipy import ndimage
 
-    # One call filters all clips, laid end to end with their own reflections between them.
-    sizes, margin = np.diff(starts), length // 2
-    clip = np.repeat(np.arange(len(sizes)), sizes + 2 * margin)
-    size, first = sizes[clip], starts[clip]
-    place = np.arange(len(clip)) - first - (2 * clip + 1) * margin
-    folded = place % (2 * size)
-    padded = column[first + np.minimum(folded, 2 * size - 1 - folded)]
-    return ndimage.median_filter(padded, length)[(place >= 0) & (place < size)]
+    return _sliding(ndimage.median_filter, column, starts, length)
+
+
+def lift(column: np.ndarray, starts: np.ndarray, reach: int) -> np.ndarray:
+    """Raise each score that is over half of the highest within `reach` nearly to that one.
+
+    An event then keeps the edges that it has at half its height, whatever the threshold.
+    """
+    if not reach:
+        return column
+    from scipy import ndimage
+
+    peak = _sliding(ndimage.maximum_filter1d, column, starts, 2 * reach + 1)
+    return np.where(2 * column > peak, peak + (column - peak) / 10, column)
 
 
 def running_sum(values: np.ndarray) -> np.ndarray:
@@ -48,9 +75,13 @@ def gate(column: np.ndarray, starts: np.ndarray, reach: int) -> np.ndarray:
     """
     if not reach:
         return column
-    frame, sizes = np.arange(len(column)), np.diff(starts)
-    low = np.maximum(frame - reach, np.repeat(starts[:-1], sizes))
-    high = np.minimum(frame + reach + 1, np.repeat(starts[1:], sizes))
+    sizes = np.diff(starts)
     running = running_sum(column), running_sum(np.square(column, dtype=float))
+    if reach >= sizes.max() - 1:
+        low, high, frames = starts[:-1], starts[1:], sizes
+    else:
+        frame, frames = np.arange(len(column)), np.array(1)
+        low = np.maximum(frame - reach, np.repeat(starts[:-1], sizes))
+        high = np.minimum(frame + reach + 1, np.repeat(starts[1:], sizes))
     total, squares = (sums[high] - sums[low] for sums in running)
-    return np.sqrt(column * (squares / np.maximum(total, 1))).astype(column.dtype)
+    return np.sqrt(column * (squares / np.maximum(total, 1)).repeat(frames)).astype(column.dtype)

@@ -1,7 +1,7 @@
 """The post-processing that a model stores."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
@@ -10,13 +10,14 @@ from sedkit.core.errors import InputError, choices, some
 from sedkit.core.events import Events
 from sedkit.core.scores import Scores, Threshold
 from sedkit.postprocess.boxes import boxes
-from sedkit.postprocess.filters import gate, median_filter, soften
+from sedkit.postprocess.filters import gate, lift, median_filter, soften
 
 Value = TypeVar("Value")
 Length = Annotated[int, Field(ge=1, le=10_000)]
 Reach = Annotated[int, Field(ge=0, le=1_000_000)]
 Level = Annotated[float, Field(ge=0, le=1)]
 Limit = PositiveFloat | None
+Step = tuple[Any, ...]
 
 
 def of_class(setting: Value | Mapping[str, Value], name: str) -> Value:
@@ -33,6 +34,8 @@ class PostProcessing(BaseModel):
     """How many frames to each side count as context; 0 is no gating."""
     median: Length | dict[str, Length] = 7
     """In frames."""
+    lift: Reach | dict[str, Reach] = 0
+    """How many frames to each side are searched for a peak to rise to; 0 is no lifting."""
     csebb: Reach | dict[str, Reach] = 0
     """Half the length of cSEBB's step filter, in frames; 0 is no cSEBB."""
     merge_abs: Limit | dict[str, Limit] = None
@@ -51,15 +54,37 @@ class PostProcessing(BaseModel):
             if missing := [name for name in classes if name not in setting]:
                 raise InputError(f"postprocess.{key}: has no value for {some(missing)}. Add them.")
 
+    @classmethod
+    def join(cls, classes: Mapping[str, "PostProcessing"]) -> "PostProcessing":
+        """From each class's own settings. One that all classes share is stored once."""
+        joined = {}
+        for key in cls.model_fields:
+            values = {name: of_class(getattr(own, key), name) for name, own in classes.items()}
+            first, *others = set(values.values())
+            joined[key] = values if others else first
+        return cls(**joined)
+
+    def for_class(self, name: str) -> "PostProcessing":
+        return self.model_copy(update={key: of_class(setting, name) for key, setting in self})
+
+    def steps(self, name: str) -> list[Step]:
+        """One class's filters, each with the arguments that follow the column and clip starts."""
+        own = dict(self.for_class(name))
+        return [
+            (soften, own["temperature"]),
+            (gate, own["gate"]),
+            (median_filter, own["median"]),
+            (lift, own["lift"]),
+            (boxes, own["csebb"], own["merge_abs"], own["merge_rel"]),
+        ]
+
     def apply(self, raw: Scores) -> Scores:
         self.check_classes(raw.classes)
         values = np.empty_like(raw.values)
         for index, (name, column) in enumerate(raw.columns()):
-            column = soften(column, of_class(self.temperature, name))
-            column = gate(column, raw.starts, of_class(self.gate, name))
-            column = median_filter(column, raw.starts, of_class(self.median, name))
-            limits = of_class(self.merge_abs, name), of_class(self.merge_rel, name)
-            values[:, index] = boxes(column, raw.starts, of_class(self.csebb, name), *limits)
+            for function, *arguments in self.steps(name):
+                column = function(column, raw.starts, *arguments)
+            values[:, index] = column
         return raw.with_values(values)
 
     def context(self, frame_seconds: float) -> int | None:
@@ -67,11 +92,11 @@ class PostProcessing(BaseModel):
 
         Every length is set in frames, so the answer is the same for any `frame_seconds`.
         """
-        gate, median, csebb = (
+        gate, median, lift, csebb = (
             max(setting.values()) if isinstance(setting, dict) else setting
-            for setting in (self.gate, self.median, self.csebb)
+            for setting in (self.gate, self.median, self.lift, self.csebb)
         )
-        return None if csebb else gate + median // 2
+        return None if csebb else gate + median // 2 + lift
 
     def events(self, raw: Scores, threshold: Threshold | None = None) -> Events:
         return self.apply(raw).to_events(self.threshold if threshold is None else threshold)
