@@ -18,6 +18,8 @@ SUFFIXES = frozenset(
     | {".aif", ".aifc", ".bwf", ".oga", ".opus", ".snd", ".sph", ".wave"}
 )
 BLOCK = 1 << 20  # samples decoded at a time
+BLOCK_SECONDS = 120  # which keeps a block small when it is resampled from a very low rate
+PART_CHANNELS = 64
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
         descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         with _File(descriptor) as file:
             yield file
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the file.") from error
     except soundfile.LibsndfileError as error:
         raise InputError(
             f"{path}: cannot be read as audio ({error.error_string.rstrip('.')}). "
@@ -77,17 +81,41 @@ def _mono(samples: np.ndarray, source: object) -> np.ndarray:
     return samples[:, 0] if channels == 1 else samples @ np.full(channels, 1 / channels, "float32")
 
 
+class Resampler:
+    """Resamples consecutive blocks of mono float32. `delay` bounds the seconds that it holds."""
+
+    def __init__(self, from_rate: int, rate: int) -> None:
+        self.stream = None if from_rate == rate else soxr.ResampleStream(from_rate, rate, 1)
+        self.delay = 2048 / min(from_rate, rate) if self.stream else 0.0
+
+    def push(self, block: np.ndarray, last: bool) -> np.ndarray:
+        return self.stream.resample_chunk(block, last=last) if self.stream else block
+
+
+def _blocks(file: soundfile.SoundFile, path: Path) -> Iterator[tuple[np.ndarray, bool]]:
+    size = BLOCK if file.channels <= 2 else max(1, 2 * BLOCK // file.channels)
+    size = min(size, BLOCK_SECONDS * file.samplerate)
+    last, decoded = False, 0
+    while not last:
+        block = _mono(file.read(size, dtype="float32", always_2d=True), path)
+        last, decoded = len(block) < size, decoded + len(block)
+        if last and decoded < file.frames - file.samplerate:  # MP3 lengths are estimates
+            raise InputError(f"{path}: ends before its stated length. Repair or replace it.")
+        yield block, last
+
+
+def mono_blocks(path: Path) -> Iterator[tuple[np.ndarray, bool]]:
+    """Consecutive blocks of a file as mono float32 at its own rate, and whether each is last."""
+    with _opened(path) as file:
+        yield from _blocks(file, path)
+
+
 def stream_audio(path: Path, rate: int) -> Iterator[np.ndarray]:
     """Consecutive blocks of a file as mono float32 at `rate`; memory does not grow with length."""
     with _opened(path) as file:
-        resampler = soxr.ResampleStream(file.samplerate, rate, 1)
-        last, decoded = False, 0
-        while not last:
-            block = _mono(file.read(BLOCK, dtype="float32", always_2d=True), path)
-            last, decoded = len(block) < BLOCK, decoded + len(block)
-            if last and decoded < file.frames - file.samplerate:  # MP3 lengths are estimates
-                raise InputError(f"{path}: ends before its stated length. Repair or replace it.")
-            yield block if file.samplerate == rate else resampler.resample_chunk(block, last=last)
+        resampler = Resampler(file.samplerate, rate)
+        for block, last in _blocks(file, path):
+            yield resampler.push(block, last)
 
 
 def read_excerpt(path: Path, start: float, seconds: float, rate: int) -> np.ndarray:
@@ -106,13 +134,18 @@ def _resampled(samples: np.ndarray, from_rate: int, rate: int) -> np.ndarray:
     return samples if from_rate == rate else soxr.resample(samples, from_rate, rate)
 
 
-def convert_audio(samples: np.ndarray, from_rate: int, rate: int, name: str) -> np.ndarray:
-    """A (samples,) or (samples, channels) array of floats as mono float32 at `rate`."""
+def convert_audio(
+    samples: np.ndarray, from_rate: int, rate: int, name: str, part: bool = False
+) -> np.ndarray:
+    """A (samples,) or (samples, channels) array of floats as mono float32 at `rate`.
+
+    A `part` of a recording may have fewer samples than channels.
+    """
     if samples.dtype.kind != "f":
         raise InputError(f"{name}: holds {samples.dtype}. Give floats between -1 and 1.")
     if samples.ndim == 1:
         samples = samples[:, None]
-    if samples.ndim != 2 or samples.shape[1] > len(samples):
+    if samples.ndim != 2 or not 0 < samples.shape[1] <= (PART_CHANNELS if part else len(samples)):
         raise InputError(
             f"{name}: has shape {samples.shape}. Give (samples,) or (samples, channels), not empty."
         )

@@ -33,6 +33,15 @@ class Windows:
     size: int
     frames: int
 
+    @property
+    def step(self) -> int:
+        """The samples from one window's start to the next in prediction."""
+        return self.hop * max(1, round(self.frames * (1 - self.settings.overlap)))
+
+    def edges(self, first: int, count: int) -> np.ndarray:
+        """The boundaries of some frames. They come from sample counts, so no error builds up."""
+        return np.arange(first, first + count + 1) * self.hop / self.rate
+
     def length(self, info: AudioInfo) -> int:
         """A recording's samples after resampling."""
         return max(1, round(info.samples * self.rate / info.rate))
@@ -45,11 +54,10 @@ class Windows:
 
     def starts(self, info: AudioInfo) -> list[int]:
         """Overlapping windows for prediction; each starts on a frame."""
-        step = self.hop * max(1, round(self.frames * (1 - self.settings.overlap)))
         if self.length(info) <= self.size:
             return [0]
         beyond = (round(self.length(info) / self.hop) - self.frames) * self.hop
-        starts = list(range(0, max(0, beyond) + step, step))
+        starts = list(range(0, max(0, beyond) + self.step, self.step))
         if self.settings.padding == "repeat":
             starts[-1] = max(0, beyond)
         return starts
@@ -65,7 +73,9 @@ class Windows:
                 spent = min(start - position, len(held))
                 held, position = np.concatenate([held[spent:], block]), position + spent
             window = held[start - position :][: self.size]
-            if self.settings.padding == "repeat":
+            if len(window) == self.size:
+                yield window
+            elif self.settings.padding == "repeat":
                 yield np.resize(window, self.size)
             else:
                 yield np.pad(window, (0, self.size - len(window)))
@@ -77,21 +87,39 @@ class Windows:
 
         The last edge is the recording's duration, so the last frame may be shorter or longer.
         """
-        firsts = [start // self.hop for start in self.starts(info)]
-        covered = firsts[-1] + self.frames
-        # The ends of a window have the least context, so they count least.
-        fade = np.minimum(np.arange(self.frames) + 1, np.arange(self.frames, 0, -1))[:, None]
-        weights = np.zeros((covered, 1), "float32")
-        for first in firsts:
-            output, rows = next(outputs), slice(first, first + self.frames)
-            if not first:
-                values = np.zeros((covered, output.shape[1]), "float32")
-            if self.settings.stitch == "max":
-                np.maximum(values[rows], output, out=values[rows])
-            else:
-                weights[rows] += fade
-                values[rows] += (output - values[rows]) * (fade / weights[rows])
-        count = min(covered, max(1, round(self.length(info) / self.hop)))
-        edges = np.arange(count + 1) * self.hop / self.rate
+        stitcher = Stitcher(self)
+        done = [stitcher.add(start, next(outputs)) for start in self.starts(info)]
+        values = np.concatenate([*done, stitcher.rest(info)])
+        edges = self.edges(0, len(values))
         edges[-1] = info.duration
-        return edges, values[:count]
+        return edges, values
+
+
+class Stitcher:
+    """Joins the outputs of one recording's windows, holding only those of the latest."""
+
+    def __init__(self, windows: Windows) -> None:
+        self.windows, self.first = windows, 0
+        self.values = self.weights = np.zeros((0, 1), "float32")
+        # The ends of a window have the least context, so they count least.
+        rising = np.arange(1, windows.frames + 1, dtype="float32")
+        self.fade = np.minimum(rising, rising[::-1])[:, None]
+
+    def add(self, start: int, output: np.ndarray) -> np.ndarray:
+        """Take the window at sample `start`, and give the frames before it, which are final."""
+        shift = start // self.windows.hop - self.first
+        held, values, weights = self.values[shift:], output.astype("float32"), self.fade.copy()
+        shared = slice(len(held))
+        if self.windows.settings.stitch == "max":
+            np.maximum(values[shared], held, out=values[shared])
+        else:
+            weights[shared] += self.weights[shift:]
+            values[shared] = held + (values[shared] - held) * (self.fade / weights)[shared]
+        done = self.values[:shift] if shift else values[:0]
+        self.first, self.values, self.weights = self.first + shift, values, weights
+        return done
+
+    def rest(self, info: AudioInfo) -> np.ndarray:
+        """The frames from the last window's start to the recording's end."""
+        count = max(1, round(self.windows.length(info) / self.windows.hop))
+        return self.values[: count - self.first]

@@ -5,6 +5,8 @@ the index's length. Numbers are little-endian. The index comes last so that a wr
 """
 
 import json
+import shutil
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -28,27 +30,40 @@ def is_store(path: Path) -> bool:
 
 
 def write_store(scores: Scores | Iterable[Scores], path: PathLike) -> None:
-    """Write scores, or a stream of them with the same classes and type, as one store."""
+    """Write scores, or a stream of them with the same classes and type, as one store.
+
+    A long clip may come in consecutive parts, each of which starts where the last one ended.
+    """
     path = Path(path)
     if path.exists() and not is_store(path):
         raise InputError(f"{path}: exists and is not a score store. Choose another name.")
     clips: list[str] = []
     frames: list[int] = []
-    edges, kinds = [], set()
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    kinds, end = set(), None
+    with (
+        atomic(path) as temporary,
+        temporary.open("wb") as file,
+        tempfile.TemporaryFile(dir=temporary.parent) as edges,
+    ):
         file.write((MAGIC + b"%d\n" % VERSION).ljust(HEAD, b"\0"))
         for part in [scores] if isinstance(scores, Scores) else scores:
             dtype = part.values.dtype.newbyteorder("<").str
             kinds.add((part.classes, dtype))
             part.values.astype(dtype, copy=False).tofile(file)
-            clips += part.clips
-            frames += np.diff(part.starts).tolist()
-            edges.append(part.edges)
+            goes_on = [*part.clips] == clips[-1:] and part.edges[0] == end
+            if goes_on:
+                frames[-1] += len(part.values)
+            else:
+                clips += part.clips
+                frames += np.diff(part.starts).tolist()
+            edges.write(part.edges[int(goes_on) :].astype("<f8").data)
+            end = part.edges[-1]
         if len(kinds) != 1 or dtype not in TYPES or len(set(clips)) != len(clips):
             raise InputError(
                 f"{path}: a store needs distinct clips that share their classes and float type."
             )
-        np.concatenate(edges).astype("<f8").tofile(file)
+        edges.seek(0)
+        shutil.copyfileobj(edges, file)
         index = {"classes": part.classes, "dtype": dtype, "clips": clips, "frames": frames}
         text = json.dumps(index).encode()
         file.write(text + len(text).to_bytes(8, "little"))

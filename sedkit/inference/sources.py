@@ -12,7 +12,10 @@ from sedkit.core.audio import AudioInfo, audio_info, convert_audio, find_audio, 
 from sedkit.core.errors import InputError
 from sedkit.core.files import PathLike
 
-Audio = PathLike | np.ndarray | Iterable[PathLike | np.ndarray] | Mapping[str, np.ndarray]
+Item = Path | np.ndarray
+Audio = (
+    PathLike | np.ndarray | Iterable[PathLike | np.ndarray] | Mapping[str, PathLike | np.ndarray]
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ def name_files(paths: Iterable[Path]) -> dict[str, Path]:
     """
     named: dict[Path, tuple[str, Path]] = {}
     for path in paths:
+        if not os.path.lexists(path):
+            raise InputError(f"{path}: no such file or folder. Check the path.")
         for name, file in (find_audio(path) if path.is_dir() else {path.name: path}).items():
             named.setdefault(Path(os.path.abspath(file)), (name, file))  # noqa: PTH100
     ids = dict(named.values())
@@ -37,23 +42,33 @@ def name_files(paths: Iterable[Path]) -> dict[str, Path]:
     return {whole.relative_to(root).as_posix(): file for whole, (_, file) in named.items()}
 
 
-def open_sources(audio: Audio, sample_rate: int | None, rate: int) -> dict[str, Source]:
-    """The recordings by clip id, to be read at `rate`. Unnamed arrays are "0", "1" and so on."""
+def name_audio(audio: Audio, sample_rate: int | None) -> dict[str, Item]:
+    """The files or arrays by clip id. Unnamed arrays are "0", "1" and so on."""
     if not isinstance(audio, Mapping):
         items = [audio] if isinstance(audio, str | Path | np.ndarray) else list(audio)
-        if not items:
-            raise InputError("No audio was given. Pass files, folders or arrays.")
         paths = [Path(item) for item in items if isinstance(item, str | Path)]
-        if len(paths) == len(items):
-            return {
-                name: Source(audio_info(path), partial(stream_audio, path, rate))
-                for name, path in name_files(paths).items()
-            }
-        audio = {str(index): np.asarray(item) for index, item in enumerate(items)}
-    if not sample_rate or sample_rate < 0:
+        if paths and len(paths) == len(items):
+            return dict(name_files(paths))
+        audio = {str(index): item for index, item in enumerate(items)}
+    if not audio:
+        raise InputError("No audio was given. Pass files, folders or arrays.")
+    named = {
+        name: Path(item) if isinstance(item, str | Path) else np.atleast_1d(item)
+        for name, item in audio.items()
+    }
+    if (sample_rate or 0) <= 0 and not all(isinstance(item, Path) for item in named.values()):
         raise InputError("Arrays need their sample rate. Pass sample_rate=..., in Hz.")
+    return named
+
+
+def open_sources(audio: Audio, sample_rate: int | None, rate: int) -> dict[str, Source]:
+    """The recordings by clip id, to be read at `rate`."""
     sources = {}
-    for name, array in audio.items():
-        samples = convert_audio(np.asarray(array), sample_rate, rate, f"array {name}")
-        sources[name] = Source(AudioInfo(len(array), sample_rate), partial(list, [samples]))
+    for name, item in name_audio(audio, sample_rate).items():
+        if isinstance(item, Path):
+            sources[name] = Source(audio_info(item), partial(stream_audio, item, rate))
+        else:
+            assert sample_rate is not None
+            samples = convert_audio(item, sample_rate, rate, f"array {name}")
+            sources[name] = Source(AudioInfo(len(item), sample_rate), partial(list, [samples]))
     return sources
