@@ -22,7 +22,7 @@ def checkpoints(folder: Path) -> list[Path]:
     kept = [path.parent for path in folder.glob(f"checkpoints/step_*/{CARD}")]
     if len(kept) < 2:
         raise InputError(
-            f"{folder}: kept no checkpoints to average. Train with selection.keep=N, N of 2 or more."
+            f"{folder}: kept no checkpoints to average. Train with selection.keep=2 or more."
         )
     return sorted(kept, key=lambda path: (len(path.name), path.name))
 

@@ -61,15 +61,15 @@ class _Search:
     def _vary(self, key: str, values: Sequence[Any]) -> None:
         self._offer([self.best.model_copy(update={key: value}) for value in values])
 
-    def median(self) -> None:
+    def median(self, lifted: bool) -> None:
         """Each length's figure is averaged with its neighbours', so that no fluke wins."""
         lengths = [n for n in LENGTHS if n <= max(11, 2 * self.length)]
-        lift = min(round(self.length / 2), self.clip)
+        lift = min(round(self.length / 2), self.clip) if lifted else 0
         candidates = [PostProcessing(gate=self.clip, median=n, lift=lift) for n in lengths]
         figures = self._figures(candidates)
         if figures.any():
             steady = ndimage.convolve1d(figures, [0.25, 0.5, 0.25], mode="nearest")
-            distance = abs(np.arange(len(lengths)) - lengths.index(5)) / 3
+            distance = abs(np.log(np.divide(lengths, max(5, self.length / 6))))
             steady -= distance * MARGIN / math.sqrt(self.events)
             self.best, self.tuned = candidates[np.where(figures, steady, -1).argmax()], True
 
@@ -77,7 +77,7 @@ class _Search:
         self._vary("gate", [min(round(n * self.length), self.clip) for n in (0, 1, 4)])
 
     def lift(self) -> None:
-        self._vary("lift", [min(round(n * self.length), self.clip) for n in (0, 1.5)])
+        self._vary("lift", [min(round(n * self.length), self.clip) for n in (0, 0.5, 1.5)])
 
     def temperature(self) -> None:
         self._vary("temperature", TEMPERATURES)
@@ -146,12 +146,12 @@ def quick_figure(raw: Scores, truth: Events, metric: str) -> float:
     return result.value + float(np.mean(list(result.classes.values())))
 
 
-def _stages(method: str | None, for_psds: bool) -> list[Callable[[_Search], None]]:
+def _stages(method: str | None, for_psds: bool, on_grid: bool) -> list[Callable[[_Search], None]]:
     """The most useful come first, in case the time runs out."""
-    stages: list[Callable[[_Search], None]] = [_Search.median, _Search.gate, _Search.lift]
-    if method == "csebb":
-        stages = [_Search.csebb]
-    if for_psds:
+    stages: list[Callable[[_Search], None]] = [_Search.csebb]
+    if method != "csebb":
+        stages = [partial(_Search.median, lifted=not for_psds), _Search.gate, _Search.lift]
+    if for_psds and (on_grid or method == "csebb"):
         stages.append(_Search.temperature)
     if method != "csebb":
         stages.append(_Search.unchanged)
@@ -211,7 +211,7 @@ def tune_postprocessing(
                 clip,
             )
             if len(lengths) >= MIN_EVENTS:
-                plans.append((found[name], _stages(method, for_psds)))
+                plans.append((found[name], _stages(method, for_psds, grid is not None)))
         if len(lengths) < MIN_EVENTS:
             rare.append(name)
     if rare:
