@@ -105,9 +105,10 @@ def _fetch(url: str, part: Path, version: Path, verified: bool) -> str | None:
         return str(getattr(error, "reason", error))
 
 
-def unpack(archive: PathLike, folder: PathLike) -> Path:
+def unpack(archive: PathLike, folder: PathLike, inside: str = "") -> Path:
     """Unpack a zip or tar file as the new `folder`, which only ever appears whole.
 
+    If the archive wraps everything in a folder called `inside`, that level is dropped.
     An archive is refused if it holds links, devices, paths that leave the folder, more than a
     million entries, or more than 100 times its own size (and over 16 MiB).
     """
@@ -130,7 +131,7 @@ def unpack(archive: PathLike, folder: PathLike) -> Path:
                 place = PureWindowsPath(name)  # knows both kinds of slash, and drives
                 if place.anchor or ".." in place.parts:
                     raise _refusal(archive, f"would write {name!r} outside its folder")
-                target = new.joinpath(*place.parts)
+                target = new.joinpath(*place.parts[place.parts[:1] == (inside,) :])
                 (target.parent if source else target).mkdir(parents=True, exist_ok=True)
                 if source:
                     with source, target.open("wb") as file:

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from sedkit.config import Overrides, nest
+from sedkit.core.audio import find_audio
 from sedkit.core.errors import InputError, choices
 from sedkit.core.files import PathLike
+from sedkit.pipeline import detection
 from sedkit.pipeline.stages import RESULTS, Context, run_stages
 
 RECIPES = ("demo", "esc10", "desed", "atst_pretrain", "speech_commands", "urbansound8k")
@@ -42,6 +44,8 @@ def run(
     """Run a recipe's unfinished stages, or just those among `stages`."""
     if recipe not in RECIPES:
         raise InputError(f"'{recipe}' is not a recipe. {choices(recipe, RECIPES)}")
+    if eval_audio is not None:
+        find_audio(Path(eval_audio))  # a wrong folder must not wait for the last stage
     module = import_module(f"{__name__}.{recipe}")
     folder = Path("runs", recipe) if workdir is None else Path(workdir)
     context = Context(
@@ -55,12 +59,4 @@ def run(
     if dry_run or not any(folder / RESULTS in s.outputs for s in plan if s.name in ran):
         return Outcome(ran, {})
     results = json.loads((folder / RESULTS).read_bytes())
-    return Outcome(ran, results, getattr(module, "summary", _detection_summary)(results))
-
-
-def _detection_summary(results: dict[str, Any]) -> str:
-    return "\n".join(
-        f"{model}: test PSDS1 {scores['psds1']:.3f}, PSDS2 {scores['psds2']:.3f} "
-        f"({scores['psds_mode']}, {scores['clips']} clips)"
-        for model, scores in results.items()
-    )
+    return Outcome(ran, results, getattr(module, "summary", detection.summary)(results))

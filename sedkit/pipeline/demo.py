@@ -1,68 +1,51 @@
-"""The demo recipe: synthetic sounds, a small detector trained with RCT, and its test scores."""
+"""The demo recipe: from generated sounds to a small detector, its report and a submission."""
 
-from pydantic import NonNegativeInt, PositiveInt
-
-import sedkit
-from sedkit.config import BUNDLED, Section, load_config, validate
-from sedkit.core.files import atomic, remove, write_json
-from sedkit.pipeline.stages import RESULTS, Context, Stage
-from sedkit.synth.toy import write_toy_set
+from sedkit.config import BUNDLED, Section, merge, validate
+from sedkit.core.errors import InputError
+from sedkit.core.files import atomic
+from sedkit.core.parts import Settings
+from sedkit.pipeline.detection import Experiment, split_overrides
+from sedkit.pipeline.stages import Context, Stage
+from sedkit.pipeline.synthetic import SETS, Synthesis
+from sedkit.synth.bank import Bank, read_events, split_bank
+from sedkit.synth.toy import write_toy_bank
 
 CONFIG = BUNDLED / "recipes" / "demo" / "train.yaml"
+SOUNDS = 100  # of each class
+SHARES = {"training": 0.6, "development": 0.2, "test": 0.2}
+DEFAULTS = {
+    "synth": {
+        **{"strong": 160, "weak": 80, "unlabelled": 160, "development": 60, "test": 120},
+        "scene": {"seconds": 5, "events": (1, 3), "snr": (-6, 12)},
+    },
+    "submission": {},
+}
 
 
-class Synthesis(Section):
-    """The number of clips in each set."""
-
-    strong: PositiveInt = 160
-    weak: PositiveInt = 80
-    unlabelled: PositiveInt = 160
-    development: PositiveInt = 60
-    test: PositiveInt = 120
-    seed: NonNegativeInt = 0
+class Options(Section):
+    synth: Synthesis
+    submission: Settings
 
 
 def stages(context: Context) -> list[Stage]:
-    """Keys under `synth` size the data; all others change the training config."""
-    workdir, overrides = context.workdir, context.overrides
-    changes = {key: value for key, value in overrides.items() if key != "synth"}
-    synthesis = validate(Synthesis, overrides.get("synth", {}), "synth.")
-    config = load_config(CONFIG, changes)
-    data, run, scores = workdir / "data", workdir / "rct", workdir / "test_scores"
+    if context.data:
+        raise InputError("The demo makes its own data. Leave out --data, or use `sedkit train`.")
+    own, changes, _ = split_overrides(context.overrides, Options.model_fields, ())
+    options, workdir = validate(Options, merge(DEFAULTS, own)), context.workdir
+    sounds, data, run, scores = (workdir / n for n in ("sounds", "data", "rct", "test_scores"))
 
     def synth(_: bool) -> None:
-        with atomic(data) as folder:
-            for number, (name, count) in enumerate(synthesis.model_dump(exclude={"seed"}).items()):
-                kind = name if name in ("weak", "unlabelled") else "strong"
-                write_toy_set(folder / name, count, kind, seed=(synthesis.seed, number))
+        with atomic(sounds) as folder:
+            write_toy_bank(folder, SOUNDS, options.synth.seed)
+        banks = split_bank(Bank(read_events(sounds), []), SHARES, options.synth.seed)
+        options.synth.write({name: banks.get(name, banks["training"]) for name in SETS}, data)
 
-    def train(afresh: bool) -> None:
-        if afresh:
-            remove(run)
-        sedkit.train(
-            output=run,
-            config=CONFIG,
-            overrides=changes,
-            audio=data / "strong",
-            labels=data / "strong.tsv",
-            weak_audio=data / "weak",
-            weak_labels=data / "weak.tsv",
-            unlabelled=data / "unlabelled",
-            val_audio=data / "development",
-            val_labels=data / "development.tsv",
-            test_audio=data / "test",
-        )
-
-    def predict(_: bool) -> None:
-        model = sedkit.load(run / "model", config.device, config.precision)
-        sedkit.predict(model, data / "test", scores, format="scores", force=True)
-
-    def score(_: bool) -> None:
-        write_json(workdir / RESULTS, {"rct": sedkit.score(scores, data / "test.tsv").to_dict()})
-
+    experiment, audio = Experiment(workdir, data, changes), context.eval_audio or data / "test"
     return [
-        Stage("synth", synth, [data], settings=synthesis.model_dump()),
-        Stage("train", train, [run, run / "model"], [data], config.model_dump(mode="json")),
-        Stage("predict", predict, [scores], [run / "model", data / "test"]),
-        Stage("score", score, [workdir / RESULTS], [scores, data / "test.tsv"]),
+        Stage("synth", synth, [sounds, data], settings=options.synth.model_dump()),
+        experiment.train("train", run, CONFIG, changes),
+        experiment.predict("predict", run / "model", scores),
+        experiment.score("score", {"rct": scores}),
+        experiment.report("report", {"rct": scores}, "The sedkit demo"),
+        experiment.submit("submit", [{"models": [run / "model"]}], audio, options.submission),
     ]

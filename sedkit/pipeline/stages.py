@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ class Stage:
     outputs: Sequence[Path]
     inputs: Sequence[Path] = ()
     settings: object = None
+    on_request: str = ""
+    """If given, the reason why the stage runs only when `--stage` names it."""
 
 
 def _state(paths: Iterable[Path]) -> list[object]:
@@ -63,8 +66,8 @@ class _Record:
         )
         self.fingerprint = fingerprint([stage.settings, _state(stage.inputs)])
         self.same = self.stored.get("fingerprint") == self.fingerprint
-        whole = all(path.exists() for path in stage.outputs)
-        self.finished = self.same and self.stored["done"] and whole
+        self.done = self.stored.get("done") and all(path.exists() for path in stage.outputs)
+        self.finished = self.same and self.done
 
     def write(self, done: bool) -> None:
         write_json(self.path, {"format_version": 1, "fingerprint": self.fingerprint, "done": done})
@@ -84,6 +87,9 @@ def run_stages(
     with nullcontext() if dry_run else exclusive(workdir):
         for index, stage in enumerate(plan):
             if only and _names(stage).isdisjoint(only):
+                continue
+            if stage.on_request and not only:
+                log.info(f"Stage {stage.name}: left out, as {stage.on_request}.")
                 continue
             sources = [earlier for earlier in plan[:index] if _feeds(earlier, stage)]
             record = _Record(stage, workdir)
@@ -105,7 +111,7 @@ def run_stages(
 
 
 def _names(stage: Stage) -> set[str]:
-    return {stage.name, stage.name.partition("/")[0]}
+    return set(accumulate(stage.name.split("/"), "{}/{}".format))
 
 
 def _sweep(stage: Stage, workdir: Path) -> None:
@@ -122,8 +128,11 @@ def _feeds(earlier: Stage, later: Stage) -> bool:
 
 def _check_ready(stage: Stage, record: _Record, sources: list[Stage], workdir: Path) -> None:
     for source in sources:
-        if not _Record(source, workdir).stored.get("done"):
+        earlier = _Record(source, workdir)
+        if not earlier.done:
             raise InputError(f"Stage {stage.name} needs stage {source.name}. Run that first.")
+        if not earlier.same:
+            log.warning(f"Stage {source.name} ran with other settings or inputs than these.")
     for path in stage.outputs:
         if path.exists() and not record.stored:
             raise InputError(f"{path}: was not made by this recipe. Choose another --workdir.")

@@ -1,4 +1,4 @@
-"""Scenes of four kinds of generated sound over noise, for the demo and for tests."""
+"""Four kinds of generated sound, alone or over noise, for the demo and for tests."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from sedkit.core.events import Event, Events
 from sedkit.formats.labels import write_events, write_tags
+from sedkit.synth.mixer import Noise
 
 RATE = 16000
 
@@ -51,19 +52,31 @@ SOUNDS = {
 }
 
 
+def _sound(label: str, rng: Generator, limit: float = np.inf) -> np.ndarray:
+    make, shortest, longest = SOUNDS[label]
+    time = np.arange(min(limit, round(rng.uniform(shortest, longest) * RATE))) / RATE
+    return make(time, rng) * np.minimum(1, np.minimum(time, time[::-1]) / 0.01)
+
+
+def write_toy_bank(folder: Path, count: int, seed: int) -> None:
+    """`count` isolated events of each class, in a folder for each."""
+    rng = np.random.default_rng(seed)
+    for label in SOUNDS:
+        (folder / label).mkdir(parents=True)
+        for number in range(count):
+            sound, path = _sound(label, rng), folder / label / f"{label}_{number:03d}.wav"
+            soundfile.write(path, 0.5 * sound / np.abs(sound).max(), RATE, "PCM_16")
+
+
 def toy_scene(rng: Generator, seconds: float = 5.0) -> tuple[np.ndarray, list[Event]]:
     """Up to three events of different classes, from 6 dB under the noise to 12 dB over it."""
-    slope, size = rng.uniform(0.2, 0.8), round(seconds * RATE)
-    scene = _noise(size, lambda hertz: (hertz + 50) ** -slope, rng)
-    scene /= scene.std()
-    events = []
+    size = round(seconds * RATE)
+    scene, events = Noise(size, RATE, rng).samples, []
     for label in rng.choice(list(SOUNDS), rng.choice(4, p=[0.05, 0.3, 0.4, 0.25]), replace=False):
-        make, shortest, longest = SOUNDS[label]
-        time = np.arange(min(size, round(rng.uniform(shortest, longest) * RATE))) / RATE
-        sound = make(time, rng) * np.minimum(1, np.minimum(time, time[::-1]) / 0.01)
-        start = int(rng.integers(size - len(time) + 1))
-        scene[start : start + len(time)] += sound / sound.std() * 10 ** (rng.uniform(-6, 12) / 20)
-        events.append(Event(start / RATE, (start + len(time)) / RATE, str(label)))
+        sound = _sound(label, rng, size)
+        start = int(rng.integers(size - len(sound) + 1))
+        scene[start : start + len(sound)] += sound / sound.std() * 10 ** (rng.uniform(-6, 12) / 20)
+        events.append(Event(start / RATE, (start + len(sound)) / RATE, str(label)))
     return scene / np.abs(scene).max() * rng.uniform(0.1, 0.9), sorted(events)
 
 

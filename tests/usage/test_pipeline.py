@@ -9,6 +9,7 @@ import pytest
 from factories import cli
 
 from sedkit import InputError
+from sedkit.pipeline.detection import set_aside
 from sedkit.pipeline.stages import Stage, run_stages
 
 ROOT = Path(__file__).parents[2]
@@ -66,14 +67,34 @@ def test_a_stage_spares_files_that_it_did_not_make(tmp_path):
     assert (tmp_path / "a").read_text() == "mine"
 
 
+def test_groups_are_chosen_by_name_and_some_stages_only_on_request(tmp_path):
+    plan = [Stage(name, lambda _: None, []) for name in ("a/x/1", "a/y", "ab")]
+    plan.append(Stage("late", lambda _: None, [], on_request="it is costly"))
+    chosen = [
+        list(run_stages(plan, tmp_path, only, True, False)) for only in (["a"], ["a/x", "late"], [])
+    ]
+    assert chosen == [["a/x/1", "a/y"], ["a/x/1", "late"], ["a/x/1", "a/y", "ab"]]
+
+
+def test_a_finished_run_is_set_aside_and_an_unfinished_one_is_not(tmp_path):
+    for made in ("model/first", "model/second", "cache/third"):
+        (tmp_path / "run" / made).mkdir(parents=True)
+        set_aside(tmp_path / "run")
+    assert [path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*/*")] == [
+        "run.previous/model/second"
+    ]
+
+
 def test_the_demo_runs_by_stage_and_skips_what_is_finished(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script = [ROOT / "recipes/demo/01_synth.sh", "--workdir", tmp_path, *SHORT]
     subprocess.run(script, check=True, env=os.environ | {"PATH": path})
     first, second = (cli("run", "demo", "--workdir", tmp_path, *SHORT) for _ in range(2))
-    assert (first.stderr.count("skipped"), second.stderr.count("skipped")) == (1, 4)
+    assert (first.stderr.count("skipped"), second.stderr.count("skipped")) == (1, 6)
     assert "test PSDS1" in first.stdout and first.stdout == second.stdout
     assert json.loads((tmp_path / "results.json").read_text())["rct"]["clips"] == 6
+    assert "<audio" in (tmp_path / "report.html").read_text()
+    assert cli("submit", "--check", tmp_path / "submission/task4.zip").exit_code == 0
     plan = cli("run", "demo", "--workdir", tmp_path, *SHORT, "seed=1", "--dry-run").stdout
     assert plan.splitlines()[:2] == ["synth: finished", "train: would run"]
 
@@ -85,7 +106,7 @@ def test_the_wheel_runs_the_demo_from_another_folder(tmp_path):
         wheel.extractall(tmp_path)  # `python -m` looks here first
     command = [sys.executable, "-m", "sedkit", "run", "demo", *SHORT]
     subprocess.run(command, check=True, cwd=tmp_path)
-    assert (tmp_path / "runs/demo/results.json").exists()
+    assert (tmp_path / "runs/demo/report.html").exists()
 
 
 def test_help_and_checking_load_no_torch():

@@ -1,0 +1,3 @@
+# A GRU on a frozen ATST. It needs --init with a small ATST-Clip.
+extends: atst_rnn
+postprocess: {temperature: 3}

@@ -1,0 +1,2 @@
+# The ATST-RCT report's CRNN, trained with MeanTeacher.
+extends: crnn

@@ -1,0 +1,2 @@
+# System 1: the CRNN with RCT.
+extends: crnn_rct

@@ -1,0 +1,2 @@
+extends: supervised.yaml
+method: {type: rct, decay: 0.99}

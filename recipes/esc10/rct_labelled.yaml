@@ -1,0 +1,3 @@
+# A control: the same method without the unlabelled clips.
+extends: rct.yaml
+batch: {unlabelled: 0}
