@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
-import yaml
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -22,6 +21,7 @@ from sedkit.core.errors import InputError, choices
 from sedkit.core.files import PathLike
 from sedkit.core.parts import Settings, explain
 from sedkit.core.windows import Windowing
+from sedkit.core.yamlfile import parse_yaml, read_yaml
 from sedkit.corpora.corpus import HOLDOUT
 from sedkit.postprocess import PostProcessing
 
@@ -60,21 +60,44 @@ class DataConfig(Section):
     cache: Path | None = None
 
 
+class SynthConfig(Section):
+    """Scenes that are mixed during training."""
+
+    foreground: Path
+    background: Path | None = None
+    scene: Settings = Field(default={})
+
+
 class BatchConfig(Section):
     strong: PositiveInt = 12
     weak: PositiveInt = 12
     unlabelled: NonNegativeInt = 24
+    soft: PositiveInt = 12
+    synthetic: PositiveInt = 8
 
 
 class OptimiserConfig(Section):
     name: Literal["adam", "muon"] = "adam"
     lr: PositiveFloat = 1e-3
+    cnn_lr: PositiveFloat | None = None
+    pretrained_lr: PositiveFloat | None = None
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     weight_decay: NonNegativeFloat = 0.0
+    final_weight_decay: NonNegativeFloat | None = None
+    decay_vectors: bool = True
+    eps: PositiveFloat = 1e-8
+    clip: PositiveFloat | None = None
+    accumulate: PositiveInt = 1
 
 
 class ScheduleConfig(Section):
     ramp: Share = 0.25
+    rise: Literal["exponential", "linear"] = "exponential"
     decay: Share = 0.0
+    fall: Literal["linear", "cosine", "quarter_cosine"] = "linear"
+    floor: Share = 0.01
+    patience: PositiveInt | None = None
+    epoch: Literal["shortest", "longest"] = "shortest"
 
 
 class BudgetConfig(Section):
@@ -88,6 +111,7 @@ class BudgetConfig(Section):
 class SelectionConfig(Section):
     metric: Literal["psds", "f1"] = "psds"
     checks: PositiveInt = 8
+    keep: NonNegativeInt = 0
 
 
 class Config(Section):
@@ -96,6 +120,7 @@ class Config(Section):
     method: Settings = Field(default={"type": "supervised"})
     window: Windowing = Windowing()
     data: DataConfig = DataConfig()
+    synth: SynthConfig | None = None
     batch: BatchConfig = BatchConfig()
     optimiser: OptimiserConfig = OptimiserConfig()
     schedule: ScheduleConfig = ScheduleConfig()
@@ -106,17 +131,12 @@ class Config(Section):
     seed: NonNegativeInt = 0
     device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    first: Settings | None = None
+    """The keys in which an earlier stage differs, and its `share` of a time or step budget."""
 
 
-def _parse(text: str | bytes, source: object) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{source}, line {mark.line + 1}" if mark else source
-        raise InputError(
-            f"{where}: not valid YAML ({getattr(error, 'problem', error)})."
-        ) from error
+class _First(Section):
+    share: Annotated[float, Field(gt=0, lt=1)] = 0.3
 
 
 def merge(base: Settings, changes: Settings) -> Settings:
@@ -140,7 +160,7 @@ def nest(overrides: Overrides) -> Settings:
                 raise InputError(
                     f"'{key}' is not a setting. Write KEY=VALUE, as in batch.strong=8."
                 )
-        overrides = {key: _parse(text, key) for key, _, text in pairs}
+        overrides = {key: parse_yaml(text, key) for key, _, text in pairs}
     nested: Settings = {}
     # Types come first, because a new type drops the keys before it.
     for key, value in sorted(overrides.items(), key=lambda pair: not pair[0].endswith(".type")):
@@ -159,19 +179,23 @@ def validate(schema: type[Schema], settings: Settings, source: str = "") -> Sche
             section: Any = schema
             for name in fault["loc"][:-1]:
                 section = section.model_fields[name].annotation
+                section = next(iter(get_args(section)), section)  # of `Section | None`
             remedy = choices(str(fault["loc"][-1]), section.model_fields)
             message = f"{'.'.join(map(str, fault['loc']))}: unknown key. {remedy}"
         raise InputError(f"{source}{message}") from error
 
 
 def _read(config: PathLike, folder: Path, seen: tuple[Path, ...] = ()) -> Settings:
-    built_in = {path.stem: path for path in BUNDLED.glob("conf/*.yaml")}
+    built_in = {
+        path.relative_to(BUNDLED / "conf").with_suffix("").as_posix(): path
+        for path in BUNDLED.glob("conf/**/*.yaml")
+    }
     path = built_in.get(str(config), folder / config)
     if not path.is_file():
         raise InputError(f"{config}: no such config or file. {choices(str(config), built_in)}")
     if path.resolve() in seen:
         raise InputError(f"{path}: extends itself. Remove the loop.")
-    own = _parse(path.read_bytes(), path) or {}
+    own = read_yaml(path) or {}
     if not isinstance(own, dict):
         raise InputError(f"{path}: a config holds 'key: value' lines.")
     parent = own.pop("extends", None if str(config) in built_in else DEFAULT)
@@ -186,12 +210,41 @@ def _changed(base: Settings, changes: Settings) -> Settings:
     return merge({**base, "budget": {}} if "budget" in changes else base, changes)
 
 
+def split_stages(config: Config) -> tuple[Config | None, Config]:
+    """The first stage, if there is one, and the main stage.
+
+    Steps are divided between them. Both count time from the start of the command.
+    """
+    if config.first is None:
+        return None, config
+    changes = {key: value for key, value in config.first.items() if key != "share"}
+    own = {key: value for key, value in config.first.items() if key == "share"}
+    share, whole = validate(_First, own, "first.").share, config.budget
+    base = config.model_dump(exclude={"first"})
+    first = validate(Config, _changed(base, {**changes, "tune": False}), "first.")
+    if first.first is not None:
+        raise InputError("first.first: a run has at most two stages. Chain runs with --init.")
+    if not (whole.time or whole.steps):
+        return first, config
+    steps = whole.steps and max(1, round(share * whole.steps))
+    rest = whole.steps and max(1, whole.steps - (steps or 0))
+    budget = BudgetConfig(time=whole.time and share * whole.time, steps=steps)
+    return (
+        first.model_copy(update={"budget": budget}),
+        config.model_copy(update={"budget": whole.model_copy(update={"steps": rest})}),
+    )
+
+
 def load_config(config: PathLike = DEFAULT, *overrides: Overrides) -> Config:
     """A built-in config by name, or a YAML file, which extends `quick` unless it says otherwise."""
     changes: Settings = {}
     for group in overrides:
         changes = merge(changes, nest(group))
-    loaded = validate(Config, _changed(_read(config, Path()), changes))
+    settings = _read(config, Path())
+    if "batch" in changes and "batch" in (settings.get("first") or ()):  # it must fit in both
+        changes = merge({"first": {"batch": changes["batch"]}}, changes)
+    loaded = validate(Config, _changed(settings, changes))
     if loaded.budget == BudgetConfig():
         raise InputError("budget: training needs an end. Pass --max-time or --max-steps.")
+    split_stages(loaded)
     return loaded

@@ -28,3 +28,32 @@ def cli(*arguments):
     from sedkit.cli import main
 
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def tiny_hf(kind, folder=None):
+    """Settings for a small Hugging Face encoder. With a folder, it is saved there with weights."""
+    import json
+
+    import transformers as hf
+
+    size = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}
+    size["intermediate_size"] = 32
+    waves = size | {"conv_dim": [8] * 7, "num_conv_pos_embedding_groups": 2}
+    whisper = {"d_model": 16, "encoder_layers": 3, "decoder_layers": 1}
+    whisper |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
+    whisper |= {"encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    name, extractor, settings = {
+        "whisper": ("Whisper", "Whisper", whisper),
+        "wav2vec2": ("Wav2Vec2", "Wav2Vec2", waves),
+        "wavlm": ("WavLM", "Wav2Vec2", waves),
+        "ast": ("AST", "AST", size),
+        "w2v-bert": ("Wav2Vec2Bert", "SeamlessM4T", size),
+    }[kind]
+    config = getattr(hf, f"{name}Config")(**settings)
+    extractor = getattr(hf, f"{extractor}FeatureExtractor")()
+    if folder:
+        hf.AutoModel.from_config(config).save_pretrained(folder)
+        extractor.save_pretrained(folder)
+        return {"type": "hf", "name": str(folder)}
+    files = {"config": config.to_json_string(), "extractor": extractor.to_json_string()}
+    return {"type": "hf", **{key: json.loads(text) for key, text in files.items()}}

@@ -18,6 +18,8 @@ class Mel(nn.Module):
 
     window: Tensor
     bank: Tensor
+    centres: Tensor
+    """Each band's frequency in Hz."""
 
     def __init__(
         self,
@@ -28,12 +30,14 @@ class Mel(nn.Module):
         window: Tensor,
         power: bool = False,
         low: float = 0.0,
+        high: float | None = None,
     ) -> None:
         super().__init__()
         self.n_fft, self.hop, self.power = n_fft, hop, power
-        bank = melscale_fbanks(n_fft // 2 + 1, low, sample_rate / 2, bands, sample_rate)
+        bank = melscale_fbanks(n_fft // 2 + 1, low, high or sample_rate / 2, bands, sample_rate)
         self.register_buffer("window", window, persistent=False)
         self.register_buffer("bank", bank, persistent=False)
+        self.register_buffer("centres", bank.argmax(0) * sample_rate / n_fft, persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
         per_clip = (1 + audio.shape[1] // self.hop) * len(self.bank)
@@ -49,11 +53,22 @@ class Mel(nn.Module):
         return (power @ self.bank).sqrt_() if self.power else power.sqrt_() @ self.bank
 
 
-Scaling = Literal["unit", "signed"]
+Scaling = Literal["unit", "signed", "fixed", "fixed_clamped"]
+ATST_LOWEST, ATST_RANGE = -79.6482, 130.3324  # decibels, as in audiossl
 
 
 def scaled_decibels(mel: Tensor, scaling: Scaling) -> Tensor:
-    """The DCASE baseline's input: decibels, stretched per clip to [0, 1], or [-1, 1] if signed."""
+    """A network's input.
+
+    The DCASE baseline stretches each clip's decibels to [0, 1] (`unit`) or [-1, 1] (`signed`).
+    ATST takes `mel` as power, keeps 80 dB under each clip's peak, and has a `fixed` scale;
+    ATST-SED and PretrainedSED also clamp.
+    """
+    if scaling in ("fixed", "fixed_clamped"):
+        decibels = 10 * mel.clamp_min(1e-10).log10()
+        decibels = torch.maximum(decibels, decibels.amax((1, 2), keepdim=True) - 80)
+        decibels = decibels if scaling == "fixed" else decibels.clamp(-50, 80)
+        return (decibels - ATST_LOWEST) * (2 / ATST_RANGE) - 1
     decibels = (20 * mel.clamp_min(1e-5).log10()).clamp(-50, 80)
     low, high = decibels.amin((1, 2), keepdim=True), decibels.amax((1, 2), keepdim=True)
     unit = (decibels - low) / (high - low + 1e-8)

@@ -166,7 +166,8 @@ def _first_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
     The batch's statistics follow from the patches' moments, so the largest image is never made.
     """
     conv, norm, linear = block.conv, block.norm, block.linear
-    assert conv.bias is not None and norm.running_mean is not None and norm.running_var is not None
+    assert isinstance(conv, torch.nn.Conv2d) and conv.bias is not None
+    assert norm.running_mean is not None and norm.running_var is not None
     windows = F.pad(x[:, 0], (1, 1, 1, 1)).unfold(1, x.shape[2], 1).unfold(2, x.shape[3], 1)
     patches = x.new_empty(10, len(x), *x.shape[2:])
     patches[:9].unflatten(0, (3, 3)).copy_(windows.movedim(0, 2))
@@ -189,9 +190,13 @@ def _first_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
 
 def _later_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
     conv, norm, linear = block.conv, block.norm, block.linear
-    assert conv.bias is not None and norm.running_mean is not None and norm.running_var is not None
-    kernel = conv.weight.to(x.dtype, memory_format=torch.channels_last)
-    y = F.conv2d(x, kernel, conv.bias.to(x.dtype), padding=1)
+    assert norm.running_mean is not None and norm.running_var is not None
+    if isinstance(conv, torch.nn.Conv2d):
+        assert conv.bias is not None
+        kernel = conv.weight.to(x.dtype, memory_format=torch.channels_last)
+        y = F.conv2d(x, kernel, conv.bias.to(x.dtype), padding=1)
+    else:
+        y = conv(x)
     y = y.contiguous(memory_format=torch.channels_last)
     mean, variance = norm.running_mean, norm.running_var
     if norm.training:
@@ -208,7 +213,7 @@ def fused_block(x: Tensor, block: "GatedBlock") -> Tensor:
     clips, inputs, time, bands = x.shape
     pool, dropout = block.pool, block.dropout if block.training else 0.0
     span = time if time % pool[0] else pool[0]  # if time pools evenly, a clip is many rows
-    rows, row = clips * time // span, (span, bands, block.conv.out_channels)
+    rows, row = clips * time // span, (span, bands, block.linear.out_features)
     tail = _Tail(
         shape=(rows, *row),
         glu=block.gate == "glu",

@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from sedkit.core.parts import Registry
+from sedkit.models.encoders import Encoder
+from sedkit.models.features import Features
 
 
 class Prediction(NamedTuple):
@@ -22,13 +24,30 @@ class Prediction(NamedTuple):
 class Head(nn.Module):
     """Built as ``Head(dim, classes, **settings)``; maps (batch, time, dim) to a Prediction."""
 
+    kind: Literal["detector", "classifier", "encoder"] = "detector"
+
+    def read(self, encoder: Encoder, features: Features) -> Prediction:
+        """Predict from the output of the encoder's front end."""
+        return self(encoder.body(features))
+
+
+class NoHead(Head):
+    """For pretraining, whose result is an encoder alone."""
+
+    kind = "encoder"
+
+    def __init__(self, dim: int, classes: int) -> None:
+        super().__init__()
+
 
 class DetectionHead(Head):
-    """An optional bidirectional GRU, dropout, and a linear layer on each frame.
+    """An optional bidirectional GRU or LSTM, dropout, and a linear layer on each frame.
 
     Clip probabilities are weighted means of the frames'. With `attention`, the DCASE baseline's,
     the weights are a softmax over classes (not over time). With `linear_softmax`, each frame is
     weighted by its own probability. `prior` sets the first probability of every class.
+    With `cap`, outside training no frame scores above its window's clip probability: at any
+    threshold, that is FDY-CRNN's silencing of classes that the clip output rejects.
     """
 
     def __init__(
@@ -36,16 +55,19 @@ class DetectionHead(Head):
         dim: int,
         classes: int,
         *,
+        rnn: Literal["gru", "lstm"] = "gru",
         rnn_size: PositiveInt = 128,
         rnn_layers: NonNegativeInt = 2,
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5,
         pooling: Literal["attention", "linear_softmax"] = "attention",
         prior: Annotated[float, Field(gt=0, lt=1)] | None = None,
+        cap: bool = False,
     ) -> None:
         super().__init__()
-        self.rnn = None
+        self.rnn, self.cap = None, cap
         if rnn_layers:
-            self.rnn = nn.GRU(dim, rnn_size, rnn_layers, batch_first=True, bidirectional=True)
+            cell = nn.GRU if rnn == "gru" else nn.LSTM
+            self.rnn = cell(dim, rnn_size, rnn_layers, batch_first=True, bidirectional=True)
             dim = 2 * rnn_size
         self.dropout = nn.Dropout(dropout)
         self.dense = nn.Linear(dim, classes)
@@ -53,12 +75,27 @@ class DetectionHead(Head):
         if prior is not None:
             nn.init.constant_(self.dense.bias, torch.tensor(prior).logit().item())
 
-    def forward(self, x: Tensor) -> Prediction:
+    def forward(self, x: Tensor, known: Tensor | None = None) -> Prediction:
+        """Classes that are false in `known` (batch, class) get no attention, and score 0."""
         x = self.dropout(x if self.rnn is None else self.rnn(x)[0])
         frame = self.dense(x).sigmoid()
-        weight = frame if self.attention is None else self.attention(x).softmax(-1)
-        weight = weight.clamp(1e-7, 1)
-        return Prediction(frame, ((frame * weight).sum(1) / weight.sum(1)).clamp(max=1))
+        logits = None if self.attention is None else self.attention(x)
+        if known is not None:
+            frame = frame * known[:, None]
+            logits = None if logits is None else logits.masked_fill(~known[:, None], -1e30)
+        weight = (frame if logits is None else logits.softmax(-1)).clamp(1e-7, 1)
+        clip = ((frame * weight).sum(1) / weight.sum(1)).clamp(max=1)
+        if self.cap and not self.training:
+            frame = torch.minimum(frame, clip[:, None])
+        return Prediction(frame, clip)
 
 
-HEADS = Registry("head", Head, {"detection": "sedkit.models.heads:DetectionHead"})
+HEADS = Registry(
+    "head",
+    Head,
+    {
+        "detection": "sedkit.models.heads:DetectionHead",
+        "classification": "sedkit.models.classification:ClassificationHead",
+        "none": "sedkit.models.heads:NoHead",
+    },
+)

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from sedkit.core.parts import Settings
 from sedkit.models.device import pick_dtype
-from sedkit.models.encoders import ENCODERS
+from sedkit.models.encoders import ENCODERS, Encoder
+from sedkit.models.features import Features
 from sedkit.models.heads import HEADS, Prediction
 
 
@@ -27,12 +28,19 @@ class Network(nn.Module):
 
     def place(self, device: torch.device, precision: str = "auto") -> "Network":
         """Move to a device, and compute in the given precision there."""
-        self.encoder.compute_dtype = pick_dtype(precision, device)
+        for module in self.modules():
+            if isinstance(module, Encoder):
+                module.compute_dtype = pick_dtype(precision, device)
         return self.to(device)
 
-    def from_features(self, features: Tensor) -> Prediction:
-        """Predict from the output of the encoder's front end."""
-        return self.head(self.encoder.body(features))
+    def from_features(self, features: Features, known: Tensor | None = None) -> Prediction:
+        """Predict from the output of the encoder's front end, or of its frozen layers.
+
+        Where data sets annotate different classes, `known` (batch, class) says which count.
+        """
+        if known is None:
+            return self.head.read(self.encoder, features)
+        return self.head(self.encoder.body(features), known)
 
     def forward(self, audio: Tensor) -> Prediction:
         return self.from_features(self.encoder.front(audio))

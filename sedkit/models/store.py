@@ -23,7 +23,7 @@ class ModelCard(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format_version: int = FORMAT_VERSION
-    kind: Literal["detector"] = "detector"
+    kind: Literal["detector", "classifier", "encoder"] = "detector"
     classes: tuple[str, ...]
     encoder: Settings
     head: Settings

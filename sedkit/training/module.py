@@ -9,18 +9,22 @@ from sedkit.models.network import Network
 from sedkit.training.batch import Batch, Progress
 from sedkit.training.budget import Budget
 from sedkit.training.methods import Method
-from sedkit.training.optim import build_optimiser, learning_rate_factor
+from sedkit.training.optim import Optimisation, learning_rate_factor
 
 
 class TrainingModule(pl.LightningModule):
     """Trains any network with any Method."""
 
-    def __init__(self, network: Network, method: Method, config: Config, budget: Budget) -> None:
+    def __init__(
+        self, network: Network, method: Method, config: Config, budget: Budget, epoch_steps: int = 1
+    ) -> None:
         super().__init__()
         self.network, self.method, self.config, self.budget = network, method, config, budget
-        self.optimiser = build_optimiser(self.parameters(), config.optimiser)
+        self.optimisation = Optimisation(self, network.encoder, config.optimiser)
+        self.optimiser, self.epoch_steps = self.optimisation.optimiser, epoch_steps
         self.step = 0
         """Steps finished, including those before an interruption."""
+        self.plateau_factor = 1.0
         self.terms: dict[str, Tensor] = {}
         """The last step's losses."""
 
@@ -31,15 +35,37 @@ class TrainingModule(pl.LightningModule):
         step, config = self.step + 1, self.config
         # Seeding each step makes a resumed run exact without storing any generator.
         torch.manual_seed(hash((config.seed, step)) % 2**32)
-        progress = Progress(step, self.budget.done(step), config.schedule.ramp)
-        for group in self.optimiser.param_groups:
-            group["lr"] = config.optimiser.lr * learning_rate_factor(progress, config.schedule)
+        epoch = self.step // self.epoch_steps
+        progress = Progress(step, self.budget.done(step), config.schedule.ramp, epoch)
+        factor = self.plateau_factor * learning_rate_factor(progress, config.schedule)
+        self.optimisation.prepare(factor, progress.done)
+        self.optimiser.zero_grad()
+        self.terms = {}
+        *earlier, last = _parts(batch, config.optimiser.accumulate)
+        for part in earlier:
+            self._loss(part, progress, len(earlier) + 1).backward()
+        return self._loss(last, progress, len(earlier) + 1)
+
+    def _loss(self, batch: Batch, progress: Progress, parts: int) -> Tensor:
         terms = self.method.losses(self.network, batch, progress)
         loss = torch.stack(list(terms.values())).sum()
-        self.terms = {name: term.detach() for name, term in {"total": loss, **terms}.items()}
-        return loss
+        for name, term in {"total": loss, **terms}.items():
+            self.terms[name] = self.terms.get(name, 0) + term.detach() / parts
+        return loss / parts
+
+    def optimizer_zero_grad(self, *_: object, **__: object) -> None:
+        """Lightning would do this after `training_step`, and so drop accumulated gradients."""
 
     def optimizer_step(self, *arguments: object, **keywords: object) -> None:
         super().optimizer_step(*arguments, **keywords)  # type: ignore[arg-type]
         self.method.after_step(self.network)
         self.step += 1
+
+
+def _parts(batch: Batch, count: int) -> list[Batch]:
+    """At most `count` parts, each with its share of every kind of row."""
+    if count == 1:
+        return [batch]
+    groups = batch.groups().values()
+    count = min(count, *map(len, groups))
+    return [batch.rows(torch.cat([rows[k::count] for rows in groups])) for k in range(count)]

@@ -30,11 +30,19 @@ class Run:
         self.record, self.config = folder / "run.json", folder / "config.yaml"
         self.checkpoint, self.model = folder / "checkpoint.pt", folder / "model"
         self.logs, self.cache = folder / "logs", folder / "cache"
+        self.first, self.kept = folder / "first", folder / "checkpoints"
         self.products = [self.model, self.checkpoint, self.logs, self.cache, self.config]
+        self.products += [self.first, self.kept]
+
+    def refuse_own(self, models: list[Path]) -> None:
+        """A run cannot start from a model that discarding the run would delete."""
+        for model in models:
+            if any(model.resolve().is_relative_to(path.resolve()) for path in self.products):
+                raise InputError(f"{model}: belongs to {self.folder}. Train into another folder.")
 
     @contextmanager
-    def claim(self, config: Config, data: str, force: bool) -> Iterator[None]:
-        """Lock the folder for these settings and this data fingerprint.
+    def claim(self, config: Config, data: str, force: bool, models: list[str]) -> Iterator[None]:
+        """Lock the folder for these settings, and these fingerprints of data and of models used.
 
         A run with others is an error, unless `force` discards it. Users' files are never touched.
         """
@@ -45,6 +53,7 @@ class Run:
         self.folder.mkdir(parents=True, exist_ok=True)
         settings = config.model_dump(mode="json", exclude=MOVABLE)  # type: ignore[arg-type]
         record = {"format_version": FORMAT_VERSION, "config": settings, "data files": data}
+        record["models used"] = models
         with exclusive(self.folder):
             if self.record.exists():
                 self._reconcile(record, force)
@@ -60,8 +69,11 @@ class Run:
             newer = stored["format_version"] > FORMAT_VERSION
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.record}: is not sedkit's. Choose another folder.") from error
-        changed = ["format_version"] if newer else _differences(stored, record)
-        if changed and not force and (self.model.exists() or self.checkpoint.exists()):
+        changed = (
+            ["format_version"] if newer else _differences({"models used": []} | stored, record)
+        )
+        begun = self.model, self.checkpoint, self.first / "checkpoint.pt"
+        if changed and not force and any(path.exists() for path in begun):
             raise InputError(
                 f"{self.folder}: holds a run that differs in {some(changed)}. "
                 "Choose another folder, or pass --force to discard it."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from sedkit.config import Config
 from sedkit.core.clips import Clip
@@ -33,7 +34,7 @@ class Development:
         self.weak = [clip for clip in named if clip.events is None]
         self.truth = Events.from_clips({clip.id: clip.events or () for clip in self.strong})
         self.features = {
-            name: cache.get(part, cache.windows.starts, features=True).values
+            name: cache.get(part, cache.windows.starts, "frozen")
             for name, part in (("strong", self.strong), ("weak", self.weak))
             if part
         }
@@ -41,22 +42,40 @@ class Development:
     @property
     def size(self) -> int:
         """The number of windows."""
-        return sum(map(len, self.features.values()))
+        return sum(len(cached.values) for cached in self.features.values())
 
     def _predict(self, network: Network, name: str) -> tuple[Scores, np.ndarray]:
         clips = {clip.id: clip.info for clip in getattr(self, name)}
-        mode = network.training
+        mode, cached = network.training, self.features[name]
         try:
             network.eval()
-            inputs = self.features[name]
             scores, tags = score_windows(
-                network, network.from_features, inputs, self.windows, clips
+                network,
+                lambda rows: network.from_features(cached.rows(rows.cpu().numpy(), rows.device)),
+                np.arange(len(cached.values)),
+                self.windows,
+                clips,
             )
         finally:
             network.train(mode)
         if np.isnan(tags).any():
             raise FloatingPointError("the development scores are NaN")
         return scores, tags
+
+    @torch.no_grad()
+    def _accuracy(self, network: Network) -> dict[str, float]:
+        """A clip's probabilities are the mean of its windows'."""
+        cached, mode = self.features["weak"], network.training
+        pieces = np.array_split(np.arange(len(cached.values)), -(-len(cached.values) // 64))
+        network.eval()
+        outputs = [network.from_features(cached.rows(rows, network.device)).clip for rows in pieces]
+        network.train(mode)
+        firsts = [row for row, (_, start) in enumerate(cached.places) if not start]
+        totals = np.add.reduceat(torch.cat(outputs).cpu().numpy(), firsts)
+        if np.isnan(totals).any():
+            raise FloatingPointError("the development scores are NaN")
+        guesses = zip(totals.argmax(1), self.weak, strict=True)
+        return {"accuracy": float(np.mean([network.classes[k] in c.labels for k, c in guesses]))}
 
     def raw_scores(self, network: Network) -> Scores:
         return self._predict(network, "strong")[0]
@@ -67,7 +86,10 @@ class Development:
         By `psds` they are PSDS1, PSDS2 and the mean of the classes' own PSDS1, which still tells
         networks apart when uneven classes hold the other two near 0. By `f1`, the DCASE baseline's
         rule, they are intersection F1 and clip F1. With clip labels alone there is only clip F1.
+        A classifier has its accuracy.
         """
+        if network.head.kind == "classifier":
+            return self._accuracy(network), None
         figures, raw = {}, None
         post, by_psds = self.config.postprocess, self.config.selection.metric == "psds"
         if len(self.truth):

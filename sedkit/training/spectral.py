@@ -1,12 +1,14 @@
 """Augmentations that need only cached spectra, with a separate draw for each clip.
 
-Spectra are amplitudes shaped (batch, time, band).
+Spectra are amplitudes shaped (batch, time, band). `retime` and `overlay` also take the finished
+frames of a frozen encoder.
 """
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedkit.models.features import Features, each, is_hidden
 from sedkit.training.augment import View
 
 CURVE_POINTS = 6
@@ -28,21 +30,26 @@ def _read_loop(sequence: Tensor, positions: Tensor) -> Tensor:
     return torch.lerp(one, other, (positions - before)[..., None])
 
 
-def retime(spectra: Tensor, stretch: Tensor) -> View:
+def retime(features: Features, stretch: Tensor) -> View:
     """Play each clip as a loop, from a random point and up to exp(+-`stretch`) times as fast.
 
     The first and last spectrum are centred on the two ends of the window.
     """
-    speed = (_spread(spectra, 1) * stretch[:, None]).exp()
-    start, hops = _spread(spectra, 1), spectra.shape[1] - 1
+    speed, start = (_spread(stretch, 1) * stretch[:, None]).exp(), _spread(stretch, 1)
 
     def follow(targets: Tensor) -> Tensor:
         frames = targets.shape[1]
         centres = torch.arange(frames, device=targets.device) + 0.5
         return _read_loop(targets, start * frames + speed * centres - 0.5)
 
-    steps = torch.arange(hops + 1, device=spectra.device)
-    return View(_read_loop(spectra[:, :hops], start * hops + speed * steps), follow)
+    def play(part: Tensor) -> Tensor:
+        if is_hidden(part):
+            return follow(part.flatten(2)).view_as(part)
+        hops = part.shape[1] - 1
+        steps = torch.arange(hops + 1, device=part.device)
+        return _read_loop(part[:, :hops], start * hops + speed * steps)
+
+    return View(each(play, features), follow)
 
 
 def recolour(spectra: Tensor, warp: float, decibels: float) -> Tensor:
@@ -64,7 +71,9 @@ def recolour(spectra: Tensor, warp: float, decibels: float) -> Tensor:
 
 def overlay(spectra: Tensor, partner: Tensor) -> Tensor:
     """Add the power of row `partner`, within 6 dB of a clip's own. A row's own number adds nothing
-    but loudness."""
+    but loudness. Frozen frames are averaged."""
+    if is_hidden(spectra):
+        return spectra[partner].lerp_(spectra, 0.5)
     unit = spectra / _level(spectra)
     return (unit.square() + (unit[partner] * 2 ** _spread(spectra, 1, 1)).square()).sqrt()
 
@@ -76,3 +85,30 @@ def mask_bands(spectra: Tensor, share: float) -> Tensor:
     place = torch.arange(count, device=spectra.device) - start
     typical = (spectra[:, ::4] + 1e-5 * _level(spectra)).log().mean((1, 2), keepdim=True).exp()
     return torch.where((place >= 0) & (place < width * share), typical, spectra)
+
+
+def excerpt(spectra: Tensor, length: int | None, stretch: float) -> Tensor:
+    """Up to `length` spectra of the looped clip, played up to exp(+-`stretch`) times as fast.
+
+    Their middle is drawn in proportion to loudness, so that a brief sound is seldom missed. With
+    no `length`, the clip keeps its length and its middle.
+    """
+    total = spectra.shape[1]
+    count = min(length or total, total)
+    middle = torch.multinomial(spectra.sum(2) + 1e-20, 1) if length else total // 2
+    steps = torch.arange(count, device=spectra.device) - count // 2
+    return _read_loop(spectra, middle + steps * (_spread(spectra, 1) * stretch).exp())
+
+
+def coloured_noise(like: Tensor) -> Tensor:
+    """Steady noise under a smooth gain curve of up to +-10 dB."""
+    points = _spread(like, 1, CURVE_POINTS) / 2
+    curve = 10 ** F.interpolate(points, like.shape[2], mode="linear", align_corners=True)
+    return curve * (0.5 + torch.rand_like(like))
+
+
+def underlay(spectra: Tensor, other: Tensor, level: float, span: float) -> Tensor:
+    """Add the power of `other`, at `level` times a clip's amplitude or up to `span` dB less."""
+    gain = level * 10 ** ((_spread(spectra, 1, 1) - 1) * span / 40)
+    added = other * (gain * _level(spectra) / _level(other))
+    return torch.addcmul(spectra * spectra, added, added).sqrt_()

@@ -17,13 +17,14 @@ MIN_EXAMPLES = 3  # a class with fewer events says little about their length
 
 def suit(config: Config, corpus: Corpus) -> Config:
     """The config with every setting of its parts stated, and a window length."""
-    labelled = corpus.strong + corpus.weak
+    labelled = (corpus.strong + corpus.weak + corpus.soft) or corpus.unlabelled
     # A low rate among those present, so that bandwidth does not tell the sets apart.
     rate = int(np.percentile([clip.info.rate for clip in labelled], 10, method="lower"))
     lengths = list(corpus.event_lengths().values())
     lengths = [one for one in lengths if len(one) >= MIN_EXAMPLES] or lengths
-    suited = ENCODERS.find(config.encoder).suited_to(rate, min(map(median, lengths), default=None))
-    encoder, window = ENCODERS.complete({**suited, **config.encoder}), config.window
+    briefest = min(map(median, lengths), default=None)
+    suited = ENCODERS.find(config.encoder).resolved(config.encoder, rate, briefest)
+    encoder, window = ENCODERS.complete(suited), config.window
     if window.seconds is None:
         built = ENCODERS.build(encoder)
         step = built.hop / built.sample_rate
@@ -32,11 +33,13 @@ def suit(config: Config, corpus: Corpus) -> Config:
             return float(np.percentile(durations or [0], 90)) / step
 
         # A tag holds for a whole recording, so a weak clip should fit into one window.
+        others = (corpus.strong + corpus.soft) or ([] if corpus.weak else corpus.unlabelled)
         frames = max(
-            min(usual_frames([clip.duration for clip in corpus.strong]), WINDOW_FRAMES),
+            min(usual_frames([clip.duration for clip in others]), WINDOW_FRAMES),
             min(usual_frames([clip.duration for clip in corpus.weak]), MAX_WEAK_FRAMES),
             3 * MIN_FRAMES,
         )
+        frames = min(frames, built.max_samples // built.hop) if built.max_samples else frames
         window = window.model_copy(update={"seconds": round(round(frames) * step, 9)})
     parts = {"head": HEADS.complete(config.head), "method": METHODS.complete(config.method)}
     return config.model_copy(update={"encoder": encoder, "window": window, **parts})

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from factories import tiny_hf
 
 import sedkit
 from sedkit.core.windows import Windowing
@@ -21,7 +22,8 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 @pytest.fixture(params=list(ENCODERS.built_in))
 def model(request):
     torch.manual_seed(0)
-    network = Network({"type": request.param}, {"type": "detection"}, ["no", "0"])
+    encoder = tiny_hf("whisper") if request.param == "hf" else {"type": request.param}
+    network = Network(encoder, {"type": "detection"}, ["no", "0"])
     network(torch.randn(2, 8000))  # moves the batch norm statistics
     card = ModelCard(
         classes=network.classes,

@@ -26,7 +26,7 @@ def make_cache(folder, padding="repeat"):
 
 
 def window_set(store, clips, **config):
-    cached = store.get(clips, store.windows.training_starts, features=False)
+    cached = store.get(clips, store.windows.training_starts, "audio")
     return WindowSet(cached, store.windows, ["a", "b"], DataConfig(**config))
 
 
@@ -66,7 +66,7 @@ def test_nothing_occurs_is_a_label_and_unlabelled_is_not(tmp_path):
 
 def test_cache_is_mapped_reused_and_notices_a_changed_file(tmp_path, monkeypatch):
     store, path = make_cache(tmp_path), write_noise(tmp_path / "x.wav")
-    request = [clip_at(path)], store.windows.training_starts, True
+    request = [clip_at(path)], store.windows.training_starts, "front"
     first = store.get(*request).values
     assert isinstance(first, np.memmap)
     with monkeypatch.context() as patch:
@@ -78,8 +78,8 @@ def test_cache_is_mapped_reused_and_notices_a_changed_file(tmp_path, monkeypatch
 
 def test_an_entry_cut_short_by_a_deadline_is_not_taken_for_whole(tmp_path):
     store, clips = make_cache(tmp_path), [clip_at(write_noise(tmp_path / "x.wav", 70))]
-    assert len(store.get(clips, store.windows.training_starts, True, deadline=0).places) < 70
-    assert len(store.get(clips, store.windows.training_starts, True).places) == 70
+    assert len(store.get(clips, store.windows.training_starts, "front", deadline=0).places) < 70
+    assert len(store.get(clips, store.windows.training_starts, "front").places) == 70
 
 
 def test_sampler_caps_batches_and_goes_through_each_set(tmp_path):
@@ -87,7 +87,7 @@ def test_sampler_caps_batches_and_goes_through_each_set(tmp_path):
     clips = [clip_at(write_noise(tmp_path / f"{i}.wav", seed=i)) for i in range(8)]
     sets = {"strong": window_set(store, clips[:6]), "weak": window_set(store, clips[6:])}
     sampler = Sampler(sets, {"strong": 2, "weak": 12}, seed=0)
-    assert (len(sampler.batch(1)), sampler.steps_per_epoch) == (4, 1)
+    assert (len(sampler.batch(1)), sampler.steps_per_epoch()) == (4, 1)
     seen = [x for step in range(1, 7) for x in sampler.batch(step).inputs[:2, 0].tolist()]
     assert len(set(seen[:6])) == len(set(seen[6:])) == 6 and seen[:6] != seen[6:]
 

@@ -30,7 +30,7 @@ class Echo(nn.Module):
         self.gain, self.encoder = nn.Parameter(torch.ones(())), Encoder()
         self.encoder.hop = 1
 
-    def from_features(self, features):
+    def from_features(self, features, known=None):
         frame = self.gain * features[..., None]
         return Prediction(frame, frame.mean(1))
 
@@ -150,7 +150,7 @@ def test_rct_terms(weight, monkeypatch):
 
 
 def test_pseudo_labels_yield_to_labels(monkeypatch):
-    monkeypatch.setattr(self_training, "require_spectra", lambda *_: None)
+    monkeypatch.setattr(self_training, "require_spectra", lambda *_, **__: None)
     batch = batch_of([[0.75, 0.25]] * 4, "swwu", [[0.0, 1], [0, 0], [0, 0], [0, 0]], [1.0, 1, 0, 0])
     labelled = self_training.SelfTraining(Echo()).pseudo_labelled(batch)
     expected = torch.tensor([[0, 1], [1, 1 / 9], [0, 0], [0.9, 0.1]])

@@ -9,8 +9,9 @@ from sedkit.training.methods import METHODS
 def test_published_recipes():
     for name, method in (("crnn", "mean_teacher"), ("crnn_rct", "rct")):
         config = load_config(name)
-        assert config.batch.model_dump() == {"strong": 12, "weak": 12, "unlabelled": 24}
-        assert config.optimiser.model_dump() == {"name": "adam", "lr": 1e-3, "weight_decay": 0}
+        batch, optimiser = config.batch, config.optimiser
+        assert (batch.strong, batch.weak, batch.unlabelled) == (12, 12, 24)
+        assert (optimiser.name, optimiser.lr, optimiser.weight_decay) == ("adam", 1e-3, 0)
         assert (config.budget.epochs, config.schedule.ramp, config.schedule.decay) == (200, 0.25, 0)
         settings = METHODS.complete(config.method)
         assert (settings["type"], settings["weight"], settings["decay"]) == (method, 2, 0.999)

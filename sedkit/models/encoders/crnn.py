@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from sedkit.core.errors import InputError
+from sedkit.models.dynamic import DynamicConv
 from sedkit.models.encoders import Encoder
 from sedkit.models.frontend import Mel, Scaling, scaled_decibels
 from sedkit.models.fused import fused_block
@@ -23,16 +24,25 @@ class GatedBlock(nn.Module):
     With L a linear map of the channels, `glu` is L(x) sigmoid(x) and `cg` is x sigmoid(L(x)).
     """
 
-    def __init__(self, inputs: int, outputs: int, gate: Gate, dropout: float, pool: int) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        gate: Gate,
+        dropout: float,
+        pool: int,
+        dynamic: bool = False,
+    ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, 3, padding=1)
+        self.conv = DynamicConv(inputs, outputs) if dynamic else nn.Conv2d(inputs, outputs, 3, 1, 1)
         # The baseline passes Keras's momentum to PyTorch, where 0.99 means "nearly the last batch".
         self.norm = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.99)
         self.linear = nn.Linear(outputs, outputs)
         self.gate, self.dropout, self.pool = gate, dropout, (pool, 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not x.is_cpu or (torch.is_grad_enabled() and not self.training):
+        portable = not x.is_cpu or torch.compiler.is_exporting()
+        if portable or (torch.is_grad_enabled() and not self.training):
             with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
                 return self.plain(x)
         return fused_block(x, self)
@@ -46,7 +56,12 @@ class GatedBlock(nn.Module):
 
 
 class CrnnEncoder(Encoder):
-    """Each block halves the bands, and the first two also halve time."""
+    """Each block halves the bands, and the first two also halve time.
+
+    With `dynamic`, all blocks but the first have frequency dynamic convolutions.
+    """
+
+    free = frozenset({"dropout", "mel_hop"})
 
     def __init__(
         self,
@@ -62,6 +77,7 @@ class CrnnEncoder(Encoder):
         ] = (16, 32, 64, 128, 128, 128, 128),
         gate: Gate = "glu",
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5,
+        dynamic: bool = False,
     ) -> None:
         super().__init__()
         if bands < 2 ** len(filters):
@@ -74,12 +90,10 @@ class CrnnEncoder(Encoder):
         self.dim = filters[-1] * (bands >> len(filters))
         window = torch.hamming_window(n_fft, periodic=False)
         self.mel = Mel(sample_rate, n_fft, mel_hop, bands, window)
-        self.blocks = nn.Sequential(
-            *(
-                GatedBlock(inputs, outputs, gate, dropout, 2 if depth < TIME_POOLED_BLOCKS else 1)
-                for depth, (inputs, outputs) in enumerate(pairwise((1, *filters)))
-            )
-        )
+        self.blocks = nn.Sequential()
+        for depth, widths in enumerate(pairwise((1, *filters))):
+            pool = 2 if depth < TIME_POOLED_BLOCKS else 1
+            self.blocks.append(GatedBlock(*widths, gate, dropout, pool, dynamic and depth > 0))
 
     def front(self, audio: Tensor) -> Tensor:
         return self.mel(audio)

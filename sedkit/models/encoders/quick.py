@@ -76,8 +76,7 @@ class QuickEncoder(Encoder):
 
     def body(self, features: Tensor) -> Tensor:
         image = self._image(features)
-        reduced = self.compute_dtype == torch.bfloat16
-        with torch.autocast(image.device.type, torch.bfloat16, enabled=reduced):
+        with self.autocast(image):
             fine = self.stem(image)
             coarse = self.project(self.deep(fine).permute(0, 2, 3, 1).flatten(2))
             detail = self.detail(fine.permute(0, 2, 3, 1).flatten(2))

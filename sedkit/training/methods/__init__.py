@@ -1,8 +1,12 @@
 """Methods are training objectives. They share one Lightning module."""
 
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 
+from sedkit.core.clips import Clip
 from sedkit.core.parts import Registry
+from sedkit.core.scores import Scores
 from sedkit.models.network import Network
 from sedkit.training.batch import Batch, Progress
 
@@ -17,10 +21,22 @@ class Method(nn.Module):
 
     needs_audio = False
     """Whether batches hold waveforms, instead of the front end's cached output."""
+    takes_frozen = False
+    """Whether batches may hold the cached output of the encoder's frozen layers instead."""
     uses_unlabelled = True
+    uses_labels = True
+    """If not, all recordings come as unlabelled rows, and the result is an encoder."""
+    pools_labelled = False
+    """Whether the labelled recordings are also among the unlabelled."""
 
     def __init__(self, model: Network) -> None:
         super().__init__()
+        self.figures: dict[str, Tensor | float] = {}
+        """Scalars that a step may set. They are logged, and the model keeps each epoch's means."""
+
+    def label(self, clips: Sequence[Clip]) -> Scores | None:
+        """Before training: frame targets for recordings that have none, in their order."""
+        return None
 
     def losses(self, model: Network, batch: Batch, progress: Progress) -> dict[str, Tensor]:
         """Named, weighted terms. Each is logged, and their sum is minimised."""
@@ -42,5 +58,10 @@ METHODS = Registry(
         "mean_teacher": "sedkit.training.methods.mean_teacher:MeanTeacher",
         "rct": "sedkit.training.methods.rct:Rct",
         "self_training": "sedkit.training.methods.self_training:SelfTraining",
+        "distillation": "sedkit.training.methods.distillation:Distillation",
+        "ict": "sedkit.training.methods.ict:Ict",
+        "atst": "sedkit.training.methods.atst:Atst",
+        "simclr": "sedkit.training.methods.simclr:SimClr",
+        "fixmatch": "sedkit.training.methods.fixmatch:FixMatch",
     },
 )

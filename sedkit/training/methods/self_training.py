@@ -7,6 +7,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from sedkit.config import Share
+from sedkit.models.features import each, each_spectra
 from sedkit.models.network import Network
 from sedkit.training import spectral
 from sedkit.training.augment import require_spectra
@@ -37,7 +38,8 @@ class SelfTraining(Method):
         band_mask: Share = 0.15,
     ) -> None:
         super().__init__(model)
-        require_spectra(model, "method.type: self_training")
+        self.takes_frozen = model.encoder.fixed
+        require_spectra(model, "method.type: self_training", every=True)
         self.start, self.weak_weight, self.stretch = start, weak_weight, stretch
         self.band_warp, self.filter_db = band_warp, filter_db
         self.mix, self.band_mask = mix, band_mask
@@ -49,13 +51,12 @@ class SelfTraining(Method):
         else:
             batch = batch.rows((batch.has_frames | batch.has_tags).any(1))
         batch = self.distorted(batch)
-        terms = label_losses(model.from_features(batch.inputs), batch)
-        return {**terms, "weak": self.weak_weight * terms["weak"]}
+        return label_losses(model.from_features(batch.inputs), batch, self.weak_weight)
 
     @torch.no_grad()
     def pseudo_labelled(self, batch: Batch) -> Batch:
         """Tags outrank the teacher: an absent class is 0 throughout, a present one peaks at 1."""
-        open_rows = ~batch.has_frames.all(1)
+        open_rows = ~batch.has_frames.any(1)
         if not open_rows.any():
             return batch
         part = batch.rows(open_rows)
@@ -66,25 +67,29 @@ class SelfTraining(Method):
         frames, tags = batch.frames.clone(), batch.tags.clone()
         frames[open_rows] = torch.where(part.has_frames[:, None], part.frames, frame)
         tags[open_rows] = torch.where(part.has_frames | part.has_tags, part.tags, clip)
-        return replace(
-            batch, frames=frames, tags=tags, has_frames=torch.ones_like(batch.has_frames)
-        )
+        counted = torch.ones_like(batch.has_frames) if batch.known is None else batch.known
+        return replace(batch, frames=frames, tags=tags, has_frames=counted)
 
     def distorted(self, batch: Batch) -> Batch:
         """Every row comes out with tags, since frame targets imply them."""
-        timed, device = batch.has_frames.all(1), batch.inputs.device
+        timed, device = batch.has_frames.any(1), batch.tags.device
         # Slowing a clip cuts part of it off, which only frame targets can follow.
         view = spectral.retime(batch.inputs, self.stretch * timed)
         frames = view.follow(batch.frames)
         kept = frames.amax(1) / batch.frames.amax(1).clamp_min(1e-6)
         tags = torch.where(timed[:, None], batch.tags * kept.clamp(max=1), batch.tags)
-        spectra = spectral.recolour(view.features, self.band_warp, self.filter_db)
+        inputs = each_spectra(
+            lambda part: spectral.recolour(part, self.band_warp, self.filter_db), view.features
+        )
 
         own, other = torch.arange(len(batch), device=device), torch.randperm(len(batch)).to(device)
         mixing = (torch.rand(len(batch), device=device) < self.mix) & (timed[other] | ~timed)
+        if batch.soft is not None:
+            mixing &= batch.soft == batch.soft[other]
         partner = torch.where(mixing, other, own)
+        inputs = each(lambda part: spectral.overlay(part, partner), inputs)
         return Batch(
-            spectral.mask_bands(spectral.overlay(spectra, partner), self.band_mask),
+            each_spectra(lambda part: spectral.mask_bands(part, self.band_mask), inputs),
             torch.maximum(frames, frames[partner]),
             torch.maximum(tags, tags[partner]),
             batch.has_frames,

@@ -1,11 +1,10 @@
 """A moving average of a network."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from sedkit.models.network import Network
 
 
 class Teacher(nn.Module):
@@ -13,25 +12,30 @@ class Teacher(nn.Module):
 
     By default it stays in training mode, with dropout and batch norm statistics of its own, as in
     the DCASE baseline. With `evaluating`, it averages the student's statistics too and uses them.
+    Frozen weights are shared with the student.
     """
 
     steps: Tensor
 
-    def __init__(self, model: Network, decay: float, evaluating: bool = False) -> None:
+    def __init__(self, model: nn.Module, decay: float, evaluating: bool = False) -> None:
         super().__init__()
-        self.network = copy.deepcopy(model).requires_grad_(False).train(not evaluating)
+        frozen = {id(p): p for p in model.parameters() if not p.requires_grad}
+        self.network: Any = copy.deepcopy(model, frozen).requires_grad_(False).train(not evaluating)
         self.decay, self.evaluating = decay, evaluating
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
 
     def train(self, mode: bool = True) -> "Teacher":
         return super().train(mode and not self.evaluating)
 
-    def _averaged(self, network: Network) -> list[Tensor]:
+    def _averaged(self, network: nn.Module) -> list[Tensor]:
         buffers = network.buffers() if self.evaluating else ()
         return [*network.parameters(), *(b for b in buffers if b.is_floating_point())]
 
     @torch.no_grad()
-    def follow(self, model: Network) -> None:
+    def follow(self, model: nn.Module, momentum: float | None = None) -> None:
+        """`momentum` replaces m."""
         self.steps += 1
-        share = max(1 / (int(self.steps) + 1), 1 - self.decay)
-        torch._foreach_lerp_(self._averaged(self.network), self._averaged(model), share)
+        share = max(1 / (int(self.steps) + 1), 1 - self.decay) if momentum is None else 1 - momentum
+        pairs = zip(self._averaged(self.network), self._averaged(model), strict=True)
+        own, followed = zip(*(pair for pair in pairs if pair[0] is not pair[1]), strict=True)
+        torch._foreach_lerp_(own, followed, share)

@@ -1,0 +1,5 @@
+# ATST-Frame for a CPU.
+extends: atst_clip_tiny
+encoder: {kind: frame, taps: 1}
+method: {crop: 1.0}
+batch: {unlabelled: 32}

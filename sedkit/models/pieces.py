@@ -1,0 +1,35 @@
+"""Running large batches in bounded memory."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+CPU_ACTIVATIONS = 3 << 30  # bytes that one part of a network may keep for its backward pass
+GPU_SHARE = 0.3  # the same, as a share of a GPU's memory
+CPU_PIECE = 1 << 30
+
+
+def in_pieces(function: Callable[..., Tensor], row_bytes: int, *inputs: Tensor | None) -> Tensor:
+    """`function(*inputs)`, for a function that treats each row alone and keeps about `row_bytes`
+    of activations for one.
+
+    A batch that would keep too much runs in pieces, which the backward pass computes again.
+    Results and gradients are those of the whole batch.
+    """
+    first = inputs[0]
+    assert first is not None
+    allowed, piece = CPU_ACTIVATIONS, CPU_PIECE
+    if first.is_cuda:
+        allowed = piece = int(GPU_SHARE * torch.cuda.mem_get_info(first.device)[1])
+    learning = torch.is_grad_enabled()
+    if torch.compiler.is_exporting() or len(first) * row_bytes <= (allowed if learning else piece):
+        return function(*inputs)
+    rows, outputs = max(1, piece // row_bytes), []
+    for start in range(0, len(first), rows):
+        part = [None if whole is None else whole[start : start + rows] for whole in inputs]
+        outputs.append(
+            checkpoint(function, *part, use_reentrant=False) if learning else function(*part)
+        )
+    return torch.cat(outputs)

@@ -1,0 +1,44 @@
+"""Learning from a finished model, such as an ensemble."""
+
+from collections.abc import Sequence
+
+from pydantic import NonNegativeFloat
+
+from sedkit.config import Share
+from sedkit.core.clips import Clip
+from sedkit.core.errors import InputError, log, some
+from sedkit.core.scores import Scores
+from sedkit.inference.model import load
+from sedkit.models.network import Network
+from sedkit.training.methods.self_training import SelfTraining
+
+
+class Distillation(SelfTraining):
+    """The model in the folder `teacher` scores the weak and unlabelled recordings once, and its
+    raw scores are their frame labels from the first step. All else is as in self-training."""
+
+    def __init__(
+        self,
+        model: Network,
+        *,
+        teacher: str,
+        decay: Share = 0.99,
+        weak_weight: NonNegativeFloat = 0.3,
+        stretch: Share = 0.25,
+        band_warp: Share = 0.08,
+        filter_db: NonNegativeFloat = 6.0,
+        mix: Share = 0.5,
+        band_mask: Share = 0.15,
+    ) -> None:
+        distortions = {"stretch": stretch, "band_warp": band_warp, "filter_db": filter_db}
+        distortions |= {"mix": mix, "band_mask": band_mask}
+        super().__init__(model, decay=decay, weak_weight=weak_weight, start=1.0, **distortions)
+        self.source = load(teacher, str(model.device))
+        if not hasattr(self.source, "detect"):
+            raise InputError(f"method.teacher: {teacher} is not a detector. Give one.")
+        if missing := [name for name in model.classes if name not in self.source.classes]:
+            raise InputError(f"method.teacher: {teacher} lacks the classes {some(missing)}.")
+
+    def label(self, clips: Sequence[Clip]) -> Scores:
+        log.info(f"The teacher is scoring {len(clips)} recordings.")
+        return self.source.predict([clip.path for clip in clips], raw=True)
