@@ -73,7 +73,7 @@ def _only_a_model(folder: Path) -> bool:
     def ours(path: Path) -> bool:
         if path.name == MEMBERS and stored_kind(folder) == "ensemble":
             return all(map(_only_a_model, path.iterdir()))
-        return path.name in (CARD, WEIGHTS) and path.is_file()
+        return path.name in (CARD, WEIGHTS, ".DS_Store") and path.is_file()
 
     return folder.is_dir() and all(map(ours, folder.iterdir()))
 

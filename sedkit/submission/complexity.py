@@ -16,8 +16,8 @@ from sedkit.models.frontend import Mel
 
 SECONDS = 10.0
 # Besides products, THOP counts four for each normalised value and one for each pooled one.
-_NORMS = ("batch_norm", "native_batch_norm", "_native_batch_norm_legit_no_training")
-_PER_OUTPUT = dict.fromkeys((*_NORMS, "native_layer_norm"), 4) | {"avg_pool2d": 1}
+_NORMS = ("native_batch_norm", "_native_batch_norm_legit_no_training", "native_layer_norm")
+_PER_OUTPUT = dict.fromkeys(_NORMS, 4) | {"avg_pool2d": 1}
 
 
 def networks(model: Detector) -> Iterator[Model]:

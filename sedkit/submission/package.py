@@ -63,11 +63,15 @@ def _check_free(paths: list[Path], force: bool) -> None:
             raise InputError(f"{path}: already exists. Choose another folder, or pass --force.")
 
 
+def _report_name(entry: Entry) -> str:
+    return f"{entry.team}_{rules.task(entry.format)}.technical_report.pdf"
+
+
 def _was_written(path: Path, entry: Entry) -> bool:
     """Whether a file in an earlier package can be made again. A report put there by hand cannot."""
     if path.is_dir():
         return (path / rules.meta_file(path.name)).is_file()
-    return path.name.startswith(".") or (bool(entry.report) and path.suffix == ".pdf")
+    return path.name == ".DS_Store" or (bool(entry.report) and path.name == _report_name(entry))
 
 
 def _write_tables(systems: dict[str, System], files: list[Path], output: Path, force: bool) -> None:
@@ -107,5 +111,4 @@ def _write_package(entry: Entry, systems: dict[str, System], files: list[Path], 
         for path in system.files:
             shutil.copyfile(path, folder / path.name)
     if entry.report:
-        name = f"{entry.team}_{root.name}.technical_report.pdf"
-        shutil.copyfile(entry.report, root / name)
+        shutil.copyfile(entry.report, root / _report_name(entry))
