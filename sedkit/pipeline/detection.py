@@ -187,8 +187,8 @@ class Experiment:
 
     def _scored(self, scores: Path, bootstrap: int = BOOTSTRAP) -> Settings:
         options = self._scoring()[0]
-        exact = sedkit.score(scores, bootstrap=bootstrap, **options).to_dict()
         grid = sedkit.score(scores, grid=GRID_2022, **options)
+        exact = sedkit.score(scores, bootstrap=bootstrap * (grid.clips > 1), **options).to_dict()
         return exact | {"grid_2022": {"psds1": grid.psds1, "psds2": grid.psds2}}
 
     def score(self, name: str, scores: Mapping[str, Path]) -> Stage:

@@ -12,7 +12,7 @@ from PIL import Image
 from sedkit.core.audio import audio_info, convert_audio, read_excerpt
 
 WIDTH, HEIGHT = 900, 128
-RANGE_DB = 70
+RANGE_DB = (25, 70)  # the colours reach down to the noise, within these limits
 KNEE = 700  # Hz, where the mel scale turns from linear to logarithmic
 MP3_RATES = (8000, 16000, 24000, 32000, 44100, 48000)
 COLOURS = np.array([(8, 6, 24), (74, 20, 110), (178, 52, 100), (246, 130, 50), (252, 246, 180)])
@@ -56,6 +56,7 @@ def _spectrogram(samples: np.ndarray, rate: int) -> np.ndarray:
     edges = KNEE * np.expm1(np.arange(HEIGHT) / HEIGHT * np.log1p(rate / 2 / KNEE))
     bands = np.maximum.reduceat(spectra, np.rint(edges / rate * size).astype(int), axis=1)
     level = 20 * np.log10(bands.T[::-1] + 1e-9)
-    shade = 1 + (level - max(level.max(), -RANGE_DB)) / RANGE_DB
+    top = max(level.max(), -60)  # digital silence stays dark
+    shade = 1 + (level - top) / np.clip(top - np.quantile(level, 0.15), *RANGE_DB)
     stops = np.linspace(0, 1, len(COLOURS))
     return np.stack([np.interp(shade, stops, channel) for channel in COLOURS.T], -1).astype("uint8")
