@@ -57,6 +57,9 @@ class Run:
         with exclusive(self.folder):
             if self.record.exists():
                 self._reconcile(record, force)
+            for place in (self.folder, self.first):  # what a killed process was writing
+                for unfinished in place.glob(f".sedkit-*/{self.checkpoint.name}"):
+                    remove(unfinished.parent)
             write_json(self.record, record)
             with atomic(self.config) as temporary:
                 whole = {"extends": None, **config.model_dump(mode="json")}
@@ -83,8 +86,14 @@ class Run:
                 remove(path)
 
     def save_state(self, state: dict[str, Any]) -> None:
-        with atomic(self.checkpoint) as temporary, temporary.open("wb") as file:
-            torch.save(state, file)
+        try:
+            with atomic(self.checkpoint) as temporary, temporary.open("wb") as file:
+                torch.save(state, file)
+        except (OSError, RuntimeError) as error:  # torch hides the first behind the second
+            raise OSError(
+                f"{self.checkpoint}: cannot be written ({error.__context__ or error}). "
+                "Make room, and repeat the command to go on from the last checkpoint."
+            ) from error
 
     def load_state(self) -> dict[str, Any] | None:
         if not self.checkpoint.exists():

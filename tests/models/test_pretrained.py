@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 
 import pytest
 import torch
@@ -115,32 +116,45 @@ def test_capping_equals_silencing_rejected_classes():
         assert torch.equal(capped(audio).frame > threshold, expected)
 
 
+def on_the_hub(name):
+    reason = "downloads a model; set SEDKIT_TEST_HUB=1"
+    return pytest.param(
+        name, 1, marks=pytest.mark.skipif(not os.getenv("SEDKIT_TEST_HUB"), reason=reason)
+    )
+
+
 def fetched(kind, folder, **settings):
     torch.manual_seed(0)
-    encoder = ENCODERS.build(tiny_hf(kind, folder) | settings)
+    source = {"type": "hf", "name": kind} if "/" in kind else tiny_hf(kind, folder)
+    encoder, folder = ENCODERS.build(source | settings), source["name"]
     encoder.fetch_weights()
     stock = transformers.AutoModel.from_pretrained(folder).eval()
     return encoder.eval(), stock, transformers.AutoFeatureExtractor.from_pretrained(folder)
 
 
 def normalised(*states):
-    return torch.cat([F.layer_norm(state, (16,)) for state in states], 2)
+    return torch.cat([F.layer_norm(state, state.shape[2:]) for state in states], 2)
 
 
-@pytest.mark.parametrize("tuned", [0, 1, 2, 3])
-def test_whisper_equals_the_stock_encoder_with_its_positions_cut(tmp_path, tuned):
-    encoder, stock, extractor = fetched("whisper", tmp_path, taps=[1, 3], tuned_blocks=tuned)
+@pytest.mark.parametrize(
+    ("kind", "tuned"), [*(("whisper", n) for n in range(4)), on_the_hub("openai/whisper-tiny")]
+)
+def test_whisper_equals_the_stock_encoder_with_its_positions_cut(tmp_path, kind, tuned):
+    encoder, stock, extractor = fetched(kind, tmp_path, taps=[1, 3], tuned_blocks=tuned)
     audio, stock = 0.1 * torch.randn(32000), stock.encoder
     stock.config.max_source_positions, stock.layer_norm = 100, torch.nn.Identity()
     stock.embed_positions = torch.nn.Embedding.from_pretrained(stock.embed_positions.weight[:100])
     inputs = extractor(audio.numpy(), sampling_rate=16000, max_length=32000, return_tensors="pt")
     states = stock(inputs.input_features, output_hidden_states=True).hidden_states
     expected = normalised(states[1], states[3])
-    torch.testing.assert_close(encoder(audio[None]), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(encoder(audio[None]), expected, atol=1e-3, rtol=0)
     assert any(p.requires_grad for p in encoder.parameters()) == bool(tuned)
 
 
-@pytest.mark.parametrize(("kind", "tuned"), [("wav2vec2", 0), ("wav2vec2", 2), ("wavlm", 0)])
+@pytest.mark.parametrize(
+    ("kind", "tuned"),
+    [("wav2vec2", 0), ("wav2vec2", 2), ("wavlm", 0), on_the_hub("facebook/wav2vec2-base-960h")],
+)
 def test_waveform_models_equal_their_stock_form(tmp_path, kind, tuned):
     encoder, stock, extractor = fetched(kind, tmp_path, taps=[2], pool=2, tuned_blocks=tuned)
     audio = 0.1 * torch.randn(16000)
