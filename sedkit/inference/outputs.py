@@ -16,7 +16,7 @@ from sedkit.formats import audacity, raven
 from sedkit.formats.labels import write_events
 from sedkit.formats.scores import write_score_file, write_store
 from sedkit.formats.table import write_table
-from sedkit.inference.rolling import Detector, Frames, Scorer, Smoother, event_steps
+from sedkit.inference.rolling import EventFinder, Frames, Smoother, event_steps, scorer_for
 from sedkit.inference.sources import Item
 
 TABLES = ("tsv", "csv", "json")
@@ -56,7 +56,7 @@ class Output:
     def piecewise(self, path: Path, rate: int, heard: Callable[[float], None]) -> Iterator[Any]:
         """One long recording, which is never in memory whole."""
         model = self.model
-        scorer = Scorer(model, rate, BATCH)
+        scorer = scorer_for(model, rate, BATCH)
 
         def raw() -> Iterator[tuple[Frames, bool]]:
             for block, last in _ahead(mono_blocks(path)):
@@ -68,10 +68,10 @@ class Output:
             smoother = Smoother(settings, model.classes, scorer.frame_seconds, thrifty=True)
             pieces = (smoother.push(*piece) for piece in raw())
             return (frames for frames in pieces if len(frames.values))
-        smoother, detector = event_steps(
+        smoother, finder = event_steps(
             model, scorer.frame_seconds, self.threshold, self.raw, thrifty=True
         )
-        ended = (detector.push(smoother.push(frames, last), last) for frames, last in raw())
+        ended = (finder.push(smoother.push(frames, last), last) for frames, last in raw())
         rows = np.concatenate(
             [self._rows(events) for events in ended if events] or [self._rows([])]
         )
@@ -128,7 +128,7 @@ class Output:
         if not self.classifies and not hasattr(self.model, "detect"):
             self.model.predict()  # which says what such a model is for
         if self.threshold is not None:
-            Detector(self.model.classes, self.threshold)
+            EventFinder(self.model.classes, self.threshold)
 
 
 def _stored(part: Path) -> Iterator[Frames]:

@@ -14,6 +14,7 @@ from sedkit.core.scores import Scores, Threshold
 from sedkit.core.windows import Stitcher
 from sedkit.inference.batching import batches
 from sedkit.postprocess import PostProcessing
+from sedkit.postprocess.mixing import mix
 
 FAR = 600.0  # seconds to each side that are given to post-processing whose reach has no limit
 
@@ -30,6 +31,10 @@ class Frames(NamedTuple):
 
     def part(self, start: int, stop: int) -> "Frames":
         return Frames(self.edges[start : stop + 1], self.values[start:stop])
+
+    def since(self, time: float) -> "Frames":
+        """The frames that end after a time."""
+        return self.part(int(self.edges.searchsorted(time, "right")) - 1, len(self.values))
 
     def then(self, later: "Frames") -> "Frames":
         edges = np.concatenate([self.edges, later.edges[1:]])
@@ -90,6 +95,34 @@ class Scorer:
         return list(map(self.stitcher.add, starts, torch.cat(outputs).numpy()))
 
 
+class Mixer:
+    """An ensemble's raw scores, as far as all its members have come."""
+
+    def __init__(self, model: Any, sample_rate: int, batch: int = 1) -> None:
+        pairs = zip(model.members, model.card.weights, strict=True)
+        self.members = sorted(pairs, key=lambda pair: pair[0].frame_seconds)
+        self.classes, self.frame_seconds = model.classes, model.frame_seconds
+        self.scorers = [scorer_for(member, sample_rate, batch) for member, _ in self.members]
+        self.held = [Frames.none(len(self.classes))] * len(self.members)
+        self.delay: float = max(scorer.delay for scorer in self.scorers) + self.frame_seconds
+
+    def push(self, samples: np.ndarray, last: bool = False) -> Frames:
+        new = [scorer.push(samples, last) for scorer in self.scorers]
+        finest, *others = held = list(map(Frames.then, self.held, new))
+        count = int(finest.edges.searchsorted(min(one.edges[-1] for one in held), "right")) - 1
+        ready = finest.part(0, count)
+        self.held = [one.since(ready.edges[-1]) for one in held]
+        if not count:
+            return ready
+        parts = zip([ready, *others], self.members, strict=True)
+        weighted = ((one.as_scores(member.classes), weight) for one, (member, weight) in parts)
+        return Frames(ready.edges, mix(weighted, self.classes).values)
+
+
+def scorer_for(model: Any, sample_rate: int, batch: int = 1) -> Scorer | Mixer:
+    return (Mixer if model.card.kind == "ensemble" else Scorer)(model, sample_rate, batch)
+
+
 class Smoother:
     """Post-processing, which waits for the frames that can affect a result.
 
@@ -121,7 +154,7 @@ class Smoother:
         return held.part(start, stop)
 
 
-class Detector:
+class EventFinder:
     """Events, each given once, when it has ended."""
 
     def __init__(self, classes: tuple[str, ...], threshold: Threshold) -> None:
@@ -154,13 +187,13 @@ class Detector:
 
 def event_steps(
     model: Any, frame_seconds: float, threshold: Threshold | None, raw: bool, thrifty: bool = False
-) -> tuple[Smoother, Detector]:
+) -> tuple[Smoother, EventFinder]:
     """What `model.detect` does to raw scores."""
     settings = None if raw else model.card.for_events
     if threshold is None:
         threshold = settings.threshold if settings else 0.5
     smoother = Smoother(settings, model.classes, frame_seconds, thrifty)
-    return smoother, Detector(model.classes, threshold)
+    return smoother, EventFinder(model.classes, threshold)
 
 
 def networks(model: Any) -> list[torch.nn.Module]:

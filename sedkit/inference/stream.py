@@ -10,7 +10,7 @@ from sedkit.core.audio import convert_audio
 from sedkit.core.errors import InputError
 from sedkit.core.events import Event
 from sedkit.core.scores import Threshold
-from sedkit.inference.rolling import Scorer, Smoother, event_steps
+from sedkit.inference.rolling import Smoother, event_steps, scorer_for
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class Stream:
             raise InputError(f"The sample rate is {sample_rate}. Give it in Hz, such as 48000.")
         self.classes: tuple[str, ...] = model.classes
         self.sample_rate = sample_rate
-        self._scorer = Scorer(model, sample_rate)
+        self._scorer = scorer_for(model, sample_rate)
         frame = self._scorer.frame_seconds
         self._for_scores = Smoother(None if raw else model.card.for_scores, self.classes, frame)
-        self._for_events, self._detector = event_steps(model, frame, threshold, raw)
+        self._for_events, self._finder = event_steps(model, frame, threshold, raw)
         context = max(self._for_scores.context, self._for_events.context)
         self.delay: float = self._scorer.delay + (context + 1) * frame
         self._finished = False
@@ -67,7 +67,7 @@ class Stream:
             raise InputError("This stream is finished. Start a new one.")
         self._finished = last
         raw = self._scorer.push(samples, last)
-        events = self._detector.push(self._for_events.push(raw, last), last)
-        ongoing = [event for event, _ in self._detector.open.values()]
+        events = self._finder.push(self._for_events.push(raw, last), last)
+        ongoing = [event for event, _ in self._finder.open.values()]
         edges, scores = self._for_scores.push(raw, last)
         return Update(edges.copy(), scores.copy(), events, ongoing)

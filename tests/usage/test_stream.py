@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from detectors import assert_same_events, sound, untrained
 
+import sedkit
 from sedkit import InputError
 from sedkit.core.audio import AudioInfo
 from sedkit.inference import rolling
@@ -26,9 +27,11 @@ def fed(stream, audio, seed=0):
 
 
 @pytest.mark.parametrize("rate", [4000, 11025])
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", [*MODELS, "ensemble"])
 def test_a_stream_matches_the_whole_recording_within_its_delay(kind, rate):
-    model = untrained(**MODELS[kind])
+    model = untrained(**MODELS.get(kind, {}))
+    if kind == "ensemble":
+        model = sedkit.ensemble([untrained("crnn"), model], weights=[1, 200])
     for seed, seconds in enumerate([0.003, 0.6, 1, 1.001, 1.8, 1.83, 2.59, 9.37]):
         audio, stream = sound(seconds, rate, seed), Stream(model, rate)
         updates = fed(stream, audio, seed)

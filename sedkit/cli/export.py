@@ -1,0 +1,16 @@
+"""`sedkit export`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("model", type=Path)
+@click.argument("output", type=Path, metavar="FILE.onnx")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def export(model: Path, output: Path, force: bool) -> None:
+    """Write MODEL as an ONNX file, with its front end and class names."""
+    import sedkit
+
+    click.echo(sedkit.export(model, output, force))
