@@ -23,12 +23,12 @@ from sedkit.postprocess.settings import PostProcessing, of_class
 METHODS, METRICS = ("median", "csebb"), ("psds1", "psds2", "f1")
 LENGTHS = (1, 3, 5, 7, 11, 15, 21, 31, 45, 65, 91, 131)
 TEMPERATURES = (0.5, 1.0, 2.0, 3.0)
-CLIP_SECONDS = 10.0  # the widest reach of the gate
+CLIP_SECONDS = 10.0  # the gate's widest context
 # The grid of Ebbers et al.: the step filter's length in seconds, and the limits for merging.
 STEP_FILTERS = (0.32, 0.48, 0.64)
 MERGES = ((0.15, None), (0.2, None), (0.3, None), (None, 1.5), (None, 2.0), (None, 3.0))
 MIN_EVENTS = 5  # a class with fewer keeps its settings
-# What a change must gain, times the root of the class's number of events.
+# What a change must gain, times the root of the count that its figure rests on.
 MARGIN, CSEBB_MARGIN = 0.05, 0.25
 
 
@@ -39,7 +39,8 @@ class _Search:
     measure: Callable[[PostProcessing], tuple[float, float]]
     """The figure of a candidate, and its threshold."""
     start: PostProcessing
-    events: int
+    count: float
+    """What the figure rests on: its events, or the false positives that PSDS allows if fewer."""
     length: float
     """The median event, in frames."""
     frame_seconds: float
@@ -55,7 +56,7 @@ class _Search:
     def _offer(self, candidates: Sequence[PostProcessing], margin: float = MARGIN) -> None:
         candidates = [self.best, *candidates]
         figures = self._figures(candidates)
-        figures[0] += margin / math.sqrt(self.events)
+        figures[0] += margin / math.sqrt(self.count)
         self.best = candidates[figures.argmax()]
 
     def _vary(self, key: str, values: Sequence[Any]) -> None:
@@ -70,7 +71,7 @@ class _Search:
         if figures.any():
             steady = ndimage.convolve1d(figures, [0.25, 0.5, 0.25], mode="nearest")
             distance = abs(np.log(np.divide(lengths, max(5, self.length / 6))))
-            steady -= distance * MARGIN / math.sqrt(self.events)
+            steady -= distance * MARGIN / math.sqrt(self.count)
             self.best, self.tuned = candidates[np.where(figures, steady, -1).argmax()], True
 
     def gate(self) -> None:
@@ -83,8 +84,9 @@ class _Search:
         self._vary("temperature", TEMPERATURES)
 
     def unchanged(self) -> None:
+        """All changes together must also gain the margin over the settings that there were."""
         if not self.start.csebb:
-            self._offer([self.start], margin=0)
+            self._offer([self.start], -MARGIN)
 
     def _boxes(self, gate: int) -> list[PostProcessing]:
         # Events shorter than the paper's filters get filters in proportion.
@@ -113,7 +115,7 @@ class _Search:
         # The whole grid is worth its time only if some of it is already ahead.
         if self._figures(self._boxes(gate)[1::4]).max() > figure:
             candidate, rival = self._steadiest_boxes(gate)
-            if rival > figure + CSEBB_MARGIN / math.sqrt(self.events):
+            if rival > figure + CSEBB_MARGIN / math.sqrt(self.count):
                 self.best = candidate
 
     @property
@@ -131,7 +133,8 @@ def check_choices(method: str | None, metric: str) -> None:
 
 
 def _widest_reach(raw: Scores) -> int:
-    return round(min(CLIP_SECONDS / mean_frame(raw), float(np.median(np.diff(raw.starts)))))
+    """Half a clip, so that a frame has no more context in a long recording than it had here."""
+    return round(min(CLIP_SECONDS / mean_frame(raw), float(np.median(np.diff(raw.starts)))) / 2)
 
 
 def quick_figure(raw: Scores, truth: Events, metric: str) -> float:
@@ -197,7 +200,7 @@ def tune_postprocessing(
     if metric != "f1":
         purposes.insert(0, (partial(judge.area, criteria=criteria, grid=grid), start, True))
     searches: list[dict[str, _Search]] = [{} for _ in purposes]
-    plans, rare = [], []
+    plans, rare, allowed = [], [], criteria.e_max * judge.reference.hours[0]
     for name in raw.classes:
         lengths = judge.lengths(name) / frame_seconds
         typical = max(1.0, float(np.median(lengths))) if len(lengths) else 1.0
@@ -205,7 +208,7 @@ def tune_postprocessing(
             found[name] = _Search(
                 partial(measure, name),
                 settings.for_class(name),
-                len(lengths),
+                min(len(lengths), allowed) if for_psds else len(lengths),
                 typical,
                 frame_seconds,
                 clip,
