@@ -31,7 +31,8 @@ def require_one_label(corpus: Corpus) -> None:
 def _sets(corpus: Corpus, config: Config, method: Method) -> dict[str, list[Clip]]:
     sets = dict(corpus.training)
     if method.pools_labelled or not method.uses_labels:
-        every = {clip.path: clip for clips in sets.values() for clip in clips}.values()
+        by_path = {clip.path: clip for clips in sets.values() for clip in clips}
+        every = map(by_path.__getitem__, sorted(by_path))  # one cache entry for any labelling
         pool = [replace(clip, events=None, tags=None, confidences=None) for clip in every]
         sets = {**(sets if method.uses_labels else {}), "unlabelled": pool}
     if not (method.uses_labels or config.batch.unlabelled):

@@ -37,7 +37,7 @@ def suit(config: Config, corpus: Corpus) -> Config:
         frames = max(
             min(usual_frames([clip.duration for clip in others]), WINDOW_FRAMES),
             min(usual_frames([clip.duration for clip in corpus.weak]), MAX_WEAK_FRAMES),
-            3 * MIN_FRAMES,
+            MIN_FRAMES * (1 if HEADS.find(config.head).kind == "classifier" else 3),
         )
         frames = min(frames, built.max_samples // built.hop) if built.max_samples else frames
         window = window.model_copy(update={"seconds": round(round(frames) * step, 9)})

@@ -118,6 +118,12 @@ def shared_kernels(network: nn.Module) -> Iterator[list[CkConv]]:
             convolution.kept = None
 
 
+def kernel_norms(convolutions: list[CkConv]) -> Tensor:
+    """Inside `shared_kernels`: the summed magnitudes of the kernels that were drawn."""
+    norms = [one.magnitude(length) for one in convolutions for length in one.kept or ()]
+    return torch.stack(norms).sum()
+
+
 class _Block(nn.Module):
     def __init__(
         self, inputs: int, width: int, kernel: KernelNetwork, norm: Callable[[int], nn.Module]

@@ -1,0 +1,7 @@
+# Where the thesis's settings for UrbanSound8K differ from those for Speech Commands.
+extends: selfmatch_m11
+encoder: {sample_rate: 8000}
+window: {seconds: 4}
+batch: {weak: 8, unlabelled: 56}
+first:
+  batch: {unlabelled: 8}
