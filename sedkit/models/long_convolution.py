@@ -36,28 +36,28 @@ def _signals(spectra: Tensor, length: int) -> Tensor:
     return x
 
 
-def _mix(x: Tensor, basis: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
+def _mix(x: Tensor, basis: Tensor, weight: Tensor) -> Tensor:
     """Spectra (frequency, batch, in) through kernels whose basis is (frequency, 1, function)."""
-    y, flat = x.new_empty(*x.shape[:2], weight.shape[2]), weight.flatten(1).to(dtype)
-    parts = torch.stack([basis.real, basis.imag])[:, :, 0].to(dtype)
+    y, flat = x.new_empty(*x.shape[:2], weight.shape[2]), weight.flatten(1)
+    parts = torch.stack([basis.real, basis.imag])[:, :, 0]
     for piece in _pieces(x, len(x), CPU_FREQUENCIES):
-        kernels = torch.complex(*(parts[:, piece].contiguous() @ flat).to(weight.dtype))
+        kernels = torch.complex(*(parts[:, piece].contiguous() @ flat))
         torch.bmm(x[piece], kernels.unflatten(1, weight.shape[1:]), out=y[piece])
     return y
 
 
 class _Convolution(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, basis: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
+    def forward(ctx: Any, x: Tensor, basis: Tensor, weight: Tensor) -> Tensor:
         length = x.shape[2]
         ctx.size = size = 2 * next_fast_len(length, real=True)
         x, basis = _spectra(x, size), _spectra(basis[None], size)
         ctx.save_for_backward(x, basis, weight)
-        return _signals(_mix(x, basis, weight, dtype), length)
+        return _signals(_mix(x, basis, weight), length)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x, basis, weight = ctx.saved_tensors
         length, flat = gradient.shape[2], weight.flatten(1)
         gradient = _spectra(gradient, ctx.size)
@@ -70,12 +70,12 @@ class _Convolution(torch.autograd.Function):
             parts = torch.stack([by_kernel.real, by_kernel.imag])
             by_basis[piece, 0] = torch.complex(*(parts @ flat.T))
             by_weight.addmm_(shares[:, piece].flatten(0, 1).T, parts.flatten(0, 1))
-        gradient = _mix(gradient, basis.conj_physical(), weight.mT, weight.dtype)
+        gradient = _mix(gradient, basis.conj_physical(), weight.mT)
         by_x, by_basis = _signals(gradient, length), _signals(by_basis, length)[0]
-        return by_x, by_basis, by_weight.view(weight.shape), None
+        return by_x, by_basis, by_weight.view(weight.shape)
 
 
-def long_convolution(x: Tensor, basis: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
+def long_convolution(x: Tensor, basis: Tensor, weight: Tensor) -> Tensor:
     """(batch, in, time) to (batch, out, time). `basis` is (function, lag), with lag 0 first, and
-    `weight` is (function, in, out). The kernels are formed in `dtype`."""
-    return _Convolution.apply(x, basis, weight, dtype)
+    `weight` is (function, in, out)."""
+    return _Convolution.apply(x, basis, weight)

@@ -61,7 +61,7 @@ def test_long_convolution_is_the_direct_sum(length):
     inputs = x, basis, weight = [torch.randn(s).double().requires_grad_() for s in shapes]
     kernel = torch.einsum("hio,ht->oit", weight, basis)
     direct = F.conv1d(F.pad(x, (length - 1, 0)), kernel.flip(2))
-    assert_same_with_gradients(long_convolution(*inputs, torch.float64), direct, inputs, 1e-9)
+    assert_same_with_gradients(long_convolution(*inputs), direct, inputs, 1e-9)
 
 
 @pytest.mark.parametrize("build", [CkcnnEncoder, GaborEncoder])

@@ -100,8 +100,8 @@ class CkConv(nn.Module):
         weight = weight.flatten(1)
         return ((basis @ basis.T) * (weight @ weight.T)).sum().sqrt() + self.bias.norm()
 
-    def forward(self, x: Tensor, dtype: torch.dtype) -> Tensor:
-        return long_convolution(x, *self.factors(x.shape[2]), dtype).add_(self.bias[:, None])
+    def forward(self, x: Tensor) -> Tensor:
+        return long_convolution(x, *self.factors(x.shape[2])).add_(self.bias[:, None])
 
 
 @contextmanager
@@ -133,15 +133,15 @@ class _Block(nn.Module):
         self.norms = nn.ModuleList([norm(width), norm(width)])
         self.skip = nn.Identity() if inputs == width else nn.Conv1d(inputs, width, 1)
 
-    def forward(self, x: Tensor, dropout: nn.Module, dtype: torch.dtype) -> Tensor:
+    def forward(self, x: Tensor, dropout: nn.Module) -> Tensor:
         y = x
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
-            y = dropout(norm(convolution(y, dtype)).relu_())
+            y = dropout(norm(convolution(y)).relu_())
         return (y + self.skip(x)).relu_()
 
 
 class _ContinuousEncoder(WaveformEncoder):
-    """A frame is the mean of the outputs in its hop."""
+    """A frame is the mean of the outputs in its hop. FFTs have no bfloat16, so none is used."""
 
     def __init__(
         self,
@@ -161,10 +161,8 @@ class _ContinuousEncoder(WaveformEncoder):
 
     def _outputs(self, audio: Tensor) -> Tensor:
         x = self.scaled(audio)[:, None]
-        # Only bfloat16 lowers the precision, so that the network also runs in float64.
-        dtype = self.compute_dtype if self.compute_dtype == torch.bfloat16 else x.dtype
         for block in self.blocks:
-            x = block(x, self.dropout, dtype)
+            x = block(x, self.dropout)
         return x
 
     def body(self, features: Tensor) -> Tensor:
