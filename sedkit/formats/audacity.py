@@ -14,7 +14,8 @@ SUFFIX = ".txt"
 COLUMNS = ["onset", "offset", "event_label", "confidence"]
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?|nan|-?inf", re.IGNORECASE)
-_PASSED_OVER = ("\\", '"\\"', "#", "```")  # a backslash leads a label's frequency range
+# A backslash leads a label's frequency range. `#N/A` and `#REF!` are no comments.
+_PASSED_OVER = re.compile(r' *("?\\|```|#(?!N/A|[A-Z/0]+[!?]))')
 
 
 def _separator(line: str) -> str | None:
@@ -37,8 +38,8 @@ def read_audacity(path: Path, text: str) -> Rows:
     separator = "\t" if any("\t" in line for line in lines[above:]) else _separator(lines[above])
     rows, numbers = [], []
     for number, line in islice(enumerate(lines, 1), above, None):
-        if line.strip(' \t,;|"') and not line.lstrip().startswith(_PASSED_OVER):
-            cells = split_line(line.strip(), separator or "\t")
+        if line.strip(' \t,;|"') and not _PASSED_OVER.match(line):
+            cells = split_line(line.strip(" "), separator or "\t")
             stray = len(cells) > 3 and cells[3].strip() and not _NUMBER.fullmatch(cells[3].strip())
             if len(cells) < 2 or stray or "".join(cells[4:]).strip():
                 raise bad_line(
@@ -53,7 +54,9 @@ def read_audacity(path: Path, text: str) -> Rows:
         # Headings that are not known, such as `start length name`, must not pass for a title.
         cells = [cell for cell in split_line(line, separator or "\t") if cell.strip()]
         alike = len(cells) == sum(map(bool, rows[0])) and separator not in (" ", ",")
-        if not line.startswith("#") and len(cells) > 1 and (alike or any(map(is_timelike, cells))):
+        timed = separator != " " and any(_NUMBER.fullmatch(cell) for cell in cells)
+        odd = alike or timed or any(map(is_timelike, cells))
+        if odd and len(cells) > 1 and not _PASSED_OVER.match(line):
             raise bad_line(
                 path,
                 number,

@@ -145,7 +145,7 @@ def _read_folder(folder: Path, notices: list[str]) -> Labels:
     for name, path in files.items():
         if isinstance(rows := _read_file(path, found, in_folder=True), Table):
             raise InputError(f"{path}: has no onsets and offsets. Move it out of {folder}.")
-        parts.append(_named(rows, name))
+        parts.append(_named(replace(rows, clips=rows.clips or [""]), name))
     notices += found[:3]
     if len(found) > 3:
         notices.append(f"{folder}: there are {len(found) - 3} more such notices on its files.")

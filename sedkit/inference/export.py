@@ -13,75 +13,15 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
 
 from sedkit.core.errors import InputError, log
 from sedkit.core.files import PathLike, atomic
 from sedkit.core.windows import Windows
 from sedkit.inference.model import load
-from sedkit.models.frontend import Mel
+from sedkit.inference.portable import OPSET, Portable
 from sedkit.models.network import Network
 
-OPSET = 18
 TOLERANCE = 1e-3  # between the probabilities of ONNX Runtime and of PyTorch
-
-
-class _ConvolvedMel(nn.Module):
-    """`Mel` with its Fourier transform as a convolution, which every runtime has."""
-
-    kernel: Tensor
-    bank: Tensor
-
-    def __init__(self, mel: Mel) -> None:
-        super().__init__()
-        self.hop, self.power, self.reach = mel.hop, mel.power, mel.n_fft // 2
-        self.margin = (mel.n_fft - len(mel.window)) // 2, (mel.n_fft - len(mel.window) + 1) // 2
-        phase = torch.outer(torch.arange(len(mel.bank)), torch.arange(len(mel.window))).double()
-        phase *= 2 * torch.pi / mel.n_fft
-        kernel = torch.cat([phase.cos(), phase.sin()]) * mel.window
-        self.register_buffer("kernel", kernel.float()[:, None])
-        self.register_buffer("bank", mel.bank)
-
-    def forward(self, audio: Tensor) -> Tensor:
-        padded = F.pad(audio[:, None], (self.reach, self.reach), "reflect")
-        padded = padded[..., self.margin[0] : padded.shape[2] - self.margin[1]]
-        squares = F.conv1d(padded, self.kernel, stride=self.hop).square().mT
-        power = squares[..., : len(self.bank)] + squares[..., len(self.bank) :]
-        return (power @ self.bank).sqrt() if self.power else power.sqrt() @ self.bank
-
-
-def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    x = x if min is None else x.clamp_min(min)
-    return x if max is None else x.clamp_max(max)
-
-
-def _kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    parts = (part.select(dim, k - 1) for part in x.topk(k, dim, largest=False))
-    return torch.return_types.kthvalue([p.unsqueeze(dim) if keepdim else p for p in parts])
-
-
-class _Rewritten(torch.overrides.TorchFunctionMode):
-    """The exporter lacks `kthvalue`, and fails on a `clamp` with one whole-numbered limit."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        other = {"clamp": _clamp, "kthvalue": _kthvalue}.get(getattr(func, "__name__", ""), func)
-        return other(*args, **kwargs or {})
-
-
-class _Portable(nn.Module):
-    def __init__(self, network: Network, outputs: list[str]) -> None:
-        super().__init__()
-        self.network, self.outputs = copy.deepcopy(network), outputs
-        for parent in list(self.network.modules()):
-            for name, child in parent.named_children():
-                if type(child) is Mel:
-                    setattr(parent, name, _ConvolvedMel(child))
-
-    def forward(self, audio: Tensor) -> tuple[Tensor, ...]:
-        with _Rewritten():
-            prediction = self.network(audio)
-        return tuple(getattr(prediction, name) for name in self.outputs)
 
 
 @contextlib.contextmanager
@@ -121,7 +61,7 @@ def _convert(network: Network, audio: np.ndarray, outputs: list[str]) -> Any:
     try:
         with _quiet():
             return torch.onnx.export(
-                _Portable(network, outputs).eval(),
+                Portable(network, outputs).eval(),
                 (torch.from_numpy(audio),),
                 input_names=["audio"],
                 output_names=outputs,

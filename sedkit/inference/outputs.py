@@ -11,7 +11,6 @@ import numpy as np
 from sedkit.core.audio import mono_blocks
 from sedkit.core.errors import InputError
 from sedkit.core.events import Event
-from sedkit.core.files import atomic
 from sedkit.formats import audacity, raven
 from sedkit.formats.labels import write_events
 from sedkit.formats.scores import write_score_file, write_store
@@ -90,20 +89,23 @@ class Output:
 
     def write_part(self, result: Iterable[Any], path: Path, rate: int) -> None:
         """For a folder this is the recording's final file, and otherwise what `join` reads."""
+        temporary = path.with_name(".sedkit-part")  # a job has its folder to itself
+        temporary.parent.mkdir(exist_ok=True)
+        temporary.unlink(missing_ok=True)
         if self.format == "audacity":
             audacity.write_audacity(result, path)
         elif self.format == "raven":
             raven.write_raven(result, path, rate)
+        elif self.format == "scores":
+            write_score_file(self.model.classes, result, temporary)
+        elif self.format == "store":
+            with temporary.open("wb") as file:
+                for array in (array for frames in result for array in frames):
+                    np.save(file, array)
         else:
-            with atomic(path) as temporary:
-                if self.format == "scores":
-                    write_score_file(self.model.classes, result, temporary)
-                elif self.format == "store":
-                    with temporary.open("wb") as file:
-                        for array in (array for frames in result for array in frames):
-                            np.save(file, array)
-                else:
-                    temporary.write_bytes(self._rows(result).tobytes())
+            temporary.write_bytes(self._rows(result).tobytes())
+        if temporary.exists():
+            temporary.replace(path)
 
     def join(self, parts: Mapping[str, Path], path: Path) -> None:
         if self.format == "store":

@@ -90,5 +90,5 @@ def open_workspace(root: Path, job: str, output: Path) -> Iterator[Workspace]:
             "kept, and the same command does the rest.",
         ) from error
     finally:
-        if finished or (locked and not any(root.glob("*/*"))):
+        if finished or (locked and not any(root.glob("*/[!.]*"))):
             remove(root)

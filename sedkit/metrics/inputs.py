@@ -26,7 +26,7 @@ from sedkit.formats.labels import (
 from sedkit.formats.raven import is_raven
 from sedkit.formats.scores import read_scores
 from sedkit.formats.store import is_store
-from sedkit.formats.table import find_header, find_tables, parse_table, plain, read_text
+from sedkit.formats.table import find_header, find_tables, parse_table, plain, read_table, read_text
 
 Predictions = Scores | Events | Labels | Sequence[Events] | PathLike
 Truth = Events | Labels | PathLike
@@ -97,7 +97,7 @@ def load_system(predictions: Predictions, notices: list[str]) -> System:
         kind = "frames" if is_store(path) else _kind(files[0]) if files else "labels"
         if kind == "frames":
             predictions = read_scores(path)
-        elif kind == "clips" and path.is_dir():
+        elif kind == "clips" and path.is_dir() and not _names_itself(files[0]):
             return _load_lists(name, files, notices)
         else:
             predictions = read_labels(path, notices)
@@ -133,6 +133,12 @@ def _kind(path: Path) -> str:
     row = text.split("\n", found[0] + 2)[found[0] + 1 :][:1]
     words = not row or re.search(r"[^\W\deE]", row[0]) or not row[0].strip()
     return "labels" if table.has("event_label") and words else "frames"
+
+
+def _names_itself(path: Path) -> bool:
+    """Whether a table lists just the recording that it is named after."""
+    clips = set(read_table(path, *LAYOUTS).text("filename"))
+    return [split_id(clip).parts[-1] for clip in clips] == [path.stem]
 
 
 def _load_lists(name: str, files: list[Path], notices: list[str]) -> System:

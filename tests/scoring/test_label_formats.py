@@ -93,6 +93,14 @@ def test_a_folder_keeps_namesakes_apart_and_empty_files_as_silence(tmp_path):
     assert found(tmp_path) == expected | {"b": [], "c": []}
 
 
+def test_a_dcase_table_for_each_recording(tmp_path):
+    header = "filename|onset|offset|event_label"
+    write(tmp_path / "north/a.tsv", header, "a.wav|1|2|owl"), write(tmp_path / "quiet.tsv", header)
+    write(tmp_path / "south/a.tsv", header, "a.wav|3|4|owl")
+    assert found(tmp_path) == {"north/a": [(1, 2, "owl")], "south/a": [(3, 4, "owl")], "quiet": []}
+    assert sedkit.score(tmp_path, tmp_path).event_f1.micro == 1
+
+
 def test_a_raven_table_of_several_files_uses_file_offsets(tmp_path):
     rows = "1|S|1|1|2|0|9|C:\\x\\a.wav|1|owl", "2|S|1|61.5|62.25|0|9|C:\\y\\a.wav|1.5|owl"
     path = write(tmp_path / "all.txt", RAVEN + "|Begin Path|File Offset (s)|Species", *rows)
@@ -126,6 +134,9 @@ def test_labels_may_be_left_out_of_all_events_but_not_of_some(tmp_path):
     [
         ("a.txt", ["1|2|x", "3|2|x"], "line 2: the offset 2.0 is before"),
         ("a.txt", ["1|2|x", "3 4 x"], "line 2: .* separated by tabs"),
+        ("a.txt", ["1|2|x", "|4|5"], "line 2: onset is empty"),
+        ("a.txt", ["1|2|x", "#DIV/0!|4|x"], "line 2: onset is '#DIV/0!'"),
+        ("a.txt", ["|2|x", "3|4|x"], "line 1: .* neither an event nor"),
         ("a.txt", ["1 2 blue jay"], "line 1: .* separated by tabs"),
         ("a.txt", ["1:00|2|x", "3|4|x"], "line 1: .* neither an event nor"),
         ("a.csv", ["start,length,name", "3,4,x"], "line 1: .* neither an event nor"),

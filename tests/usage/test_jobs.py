@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
-from detectors import assert_same_events, sound, untrained
+from detectors import ENCODERS, assert_same_events, sound, untrained
 from factories import cli
 
 import sedkit
@@ -16,7 +17,9 @@ from sedkit.core.locks import exclusive
 from sedkit.formats.labels import read_labels
 from sedkit.formats.scores import read_scores
 from sedkit.inference import predict as jobs
+from sedkit.inference.classifier import Classifier
 from sedkit.inference.outputs import FORMATS, Output
+from sedkit.models.network import Network
 
 
 @pytest.fixture(scope="module")
@@ -159,6 +162,22 @@ def test_odd_names_stay_text_and_inside_the_folder(model, tmp_path):
     assert set(read_labels(tmp_path / "o").events.clips) == {"up", "root", "=1+1"}
     sedkit.predict(model, {" =A1": sound(1)}, tmp_path / "o.csv", sample_rate=4000)
     assert (tmp_path / "o.csv").read_text().splitlines()[1].startswith("' =A1,")
+
+
+def test_a_classifier_writes_one_row_for_each_recording(audio, tmp_path, computed):
+    network = Network(ENCODERS["quick"], {"type": "classification"}, ("no", "0")).eval()
+    changes = {"kind": "classifier", "classes": network.classes, "head": network.head_settings}
+    model = Classifier(network, untrained().card.model_copy(update=changes))
+    expected = model.classify(audio)
+    (audio / "text.wav").write_text("not audio")
+    with pytest.raises(jobs.SkippedFiles):
+        sedkit.predict(model, audio, tmp_path / "out.json")
+    (audio / "text.wav").unlink()
+    rows = json.loads(sedkit.predict(model, audio, tmp_path / "out.json").read_text())
+    assert rows == [pytest.approx(row, abs=1e-5) for row in expected.to_dict("records")]
+    assert len(computed) == 4
+    with pytest.raises(sedkit.InputError, match="Choose tsv, csv or json"):
+        sedkit.predict(model, audio, tmp_path / "out", "raven")
 
 
 # One process imports torch, and forks one that fails for each request on its standard input.
