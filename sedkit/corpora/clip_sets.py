@@ -13,11 +13,13 @@ import pandas as pd
 
 from sedkit.core.audio import audio_info, find_audio
 from sedkit.core.errors import InputError, log, some
+from sedkit.formats.table import read_table, read_text
 
 SETS = ("training", "development", "test")
 WORDS = ("yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go")
 LISTS = {"development": "validation_list.txt", "test": "testing_list.txt"}
 URBAN_TABLE = Path("metadata", "UrbanSound8K.csv")
+URBAN_COLUMNS = ("slicefilename", "fold", "class")
 
 
 def _require(path: Path, data_set: str) -> Path:
@@ -53,7 +55,7 @@ def speech_commands(
     table = pd.DataFrame(sorted(rows), columns=["filename", "label"]).assign(set="training")
     if split == "official":
         for name, file in LISTS.items():
-            listed = _require(folder / file, "Speech Commands").read_text("utf-8-sig").split()
+            listed = read_text(_require(folder / file, "Speech Commands")).split()
             # By speaker, so that a converted or renumbered clip cannot slip into training.
             table.loc[_speakers(table.filename).isin(_speakers(pd.Series(listed))), "set"] = name
     else:
@@ -70,14 +72,12 @@ def _speakers(filenames: pd.Series) -> pd.Series:
 
 def _urban_clips(folder: Path) -> pd.DataFrame:
     """The listed clips, with a column that says which are `present`."""
-    path = _require(folder / URBAN_TABLE, "UrbanSound8K")
-    try:
-        table = pd.read_csv(path, usecols=["slice_file_name", "fold", "class"]).dropna(how="all")
-        table = table.astype({"fold": int}).rename(columns={"class": "label"})
-    except ValueError as error:
-        raise InputError(f"{path}: cannot be read ({error}). Restore the original.") from error
-    table["filename"] = "audio/fold" + table.fold.astype(str) + "/" + table.slice_file_name
-    return table.assign(present=[(folder / name).is_file() for name in table.filename])
+    listed = read_table(_require(folder / URBAN_TABLE, "UrbanSound8K"), URBAN_COLUMNS)
+    folds = listed.numbers("fold").astype(int)
+    files = zip(folds, listed.names("slicefilename"), strict=True)
+    names = [f"audio/fold{fold}/{name}" for fold, name in files]
+    table = pd.DataFrame({"filename": names, "label": listed.names("class"), "fold": folds})
+    return table.assign(present=[(folder / name).is_file() for name in names])
 
 
 def urban_folds(folder: Path) -> list[int]:
