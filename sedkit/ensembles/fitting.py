@@ -11,6 +11,7 @@ from sedkit.core.events import Events, encode
 from sedkit.core.files import PathLike
 from sedkit.core.ids import match_ids
 from sedkit.core.scores import Scores
+from sedkit.formats.labels import class_key
 from sedkit.inference.development import read_probabilities, truth_for
 from sedkit.postprocess.mixing import mix, on_frames
 from sedkit.postprocess.tuning import check_choices, quick_figure
@@ -73,8 +74,12 @@ def check_classes(names: Sequence[object], classes: Sequence[Sequence[str]]) -> 
 def read_members(sources: Sequence[Scores | PathLike]) -> list[Scores]:
     """Each one's scores, with the clips of the first in its order."""
     parts = [read_probabilities(source) for source in sources]
-    check_classes(sources, [part.classes for part in parts])
     first = parts[0]
+    spelt = {class_key(name): name for name in first.classes}
+    for index, part in enumerate(parts):
+        names = (n if n in first.classes else spelt.get(class_key(n), n) for n in part.classes)
+        parts[index] = replace(part, classes=tuple(names))
+    check_classes(sources, [part.classes for part in parts])
     for index, (source, part) in enumerate(zip(sources, parts, strict=True)):
         partner = match_ids(first.clips, part.clips)
         if odd := sorted({*first.clips} - {*partner} | {*part.clips} - {*partner.values()}):
@@ -134,7 +139,7 @@ def learn_weights(parts: Sequence[Scores], truth: Events) -> np.ndarray:
         cells = np.random.default_rng(0).choice(cells, MOST_CELLS)
     given = np.array([on_frames(part, like).flat[cells] for part in parts], float)
     likelihoods = np.where(active.flat[cells], given, 1 - given) + 1e-6
-    scale = len(cells) / max(1, np.count_nonzero(active.flat[cells]))
+    scale = len(cells) / max(1, int(active.flat[cells].sum()))
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         # The sum of the weights acts as a Lagrange term: at the minimum it is 1.
@@ -157,7 +162,7 @@ def fit_weights(
             lambda mask: quick_figure(combine(parts, weights * mask, steps), truth, plan.metric),
         )
     if plan.learns and len(kept := np.flatnonzero(weights)) > 1:
-        weights[kept] = learn_weights([parts[i] for i in kept], truth)
+        weights[kept] = learn_weights([parts[i] for i in kept.tolist()], truth)
     return weights / weights.sum()
 
 

@@ -56,12 +56,12 @@ class PostProcessing(BaseModel):
 
     @classmethod
     def join(cls, classes: Mapping[str, "PostProcessing"]) -> "PostProcessing":
-        """From each class's own settings. One that all classes share is stored once."""
+        """From each class's own settings. Of the optional steps, shared ones are stored once."""
         joined = {}
         for key in cls.model_fields:
             values = {name: of_class(getattr(own, key), name) for name, own in classes.items()}
             first, *others = set(values.values())
-            joined[key] = values if others else first
+            joined[key] = values if others or key in ("median", "threshold") else first
         return cls(**joined)
 
     def for_class(self, name: str) -> "PostProcessing":

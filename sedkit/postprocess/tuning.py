@@ -220,5 +220,7 @@ def tune_postprocessing(
     if rare:
         log.warning(f"With under {MIN_EVENTS} development events, not tuned: {some(rare)}.")
     _run(plans)
+    if plans and not any(search.tuned for search, _ in plans):
+        return start, start_events or start
     joined = [PostProcessing.join({n: s.result for n, s in found.items()}) for found in searches]
     return joined[0], joined[-1]

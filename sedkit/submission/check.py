@@ -137,10 +137,12 @@ class _Checker:
         files = self._files(where, folder)
         for name, read in files.items():
             try:
-                check_event_list(read())
+                self.classes |= check_event_list(read())
             except InputError as error:
                 self.problems.append(f"{where}/{name}: {error}")
                 return
+        if other := sorted(self.classes - set(DESED_CLASSES)):
+            self.gaps.append(f"The lists have classes that DESED lacks: {some(other, 3)}.")
         if 0 < len(files) < 50:
             self.notices.append(f"{where}: has {len(files)} thresholds. The baseline has 50.")
 

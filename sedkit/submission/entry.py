@@ -1,9 +1,11 @@
 """The entry file: what goes into a submission."""
 
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -14,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from sedkit.config import BUNDLED, Section
+from sedkit.config import BUNDLED, Section, nest
 from sedkit.core.errors import InputError, choices
 from sedkit.core.files import PathLike
 from sedkit.core.parts import Settings, explain
@@ -45,10 +47,19 @@ def _listed(value: object) -> object:
 
 
 def _team(team: str) -> str:
+    team = unicodedata.normalize("NFC", team)
     parts = team.split("_")
     if len(parts) != 2 or not all(part.replace("-", "").isalnum() for part in parts):
         raise ValueError("write it as Lastname_Institute, with only letters, digits and hyphens")
     return team
+
+
+def _writable(values: Settings) -> Settings:
+    try:
+        yaml.safe_dump(values)
+    except yaml.YAMLError:
+        raise ValueError("give only plain texts, numbers, lists and mappings") from None
+    return values
 
 
 Existing = Annotated[Path, AfterValidator(_existing)]
@@ -82,7 +93,7 @@ class System(_Keys):
     abbreviation: Annotated[str, Field(max_length=LONGEST_ABBREVIATION)] | None = None
     training_energy: NonNegativeFloat | None = None
     files: Annotated[list[File], BeforeValidator(_listed)] = Field(default=[])
-    meta: Settings = Field(default={})
+    meta: Annotated[Settings, AfterValidator(_writable), AfterValidator(nest)] = Field(default={})
 
 
 class Entry(_Keys):
@@ -90,7 +101,7 @@ class Entry(_Keys):
     team: Annotated[str, AfterValidator(_team)]
     audio: Existing
     report: File | None = None
-    authors: list[Settings] | None = None
+    authors: list[Annotated[Settings, AfterValidator(_writable)]] | None = None
     devtest: LabelledSet | None = None
     maestro: LabelledSet | None = None
     energy: bool | None = None

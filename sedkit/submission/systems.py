@@ -68,11 +68,12 @@ def write_outputs(
         log.warning(f"{label}: cannot detect {some(zeros, 3)}. Their scores are 0.")
     for run in rules.RUNS[len(models) :]:
         for is_raw in (False, True):
-            shutil.copytree(*(folder / rules.run_folder(label, n, is_raw) for n in (1, run)))
+            first, again = (folder / rules.run_folder(label, n, is_raw) for n in (1, run))
+            shutil.copytree(first, again)
 
 
 def read_set(given: LabelledSet | None, classes: Sequence[str]) -> Labelled | None:
-    return given and Labelled.read(given.audio, given.labels, classes, given.skip_missing)
+    return Labelled.read(given.audio, given.labels, classes, given.skip_missing) if given else None
 
 
 def _scores(model: Detector, labelled: Labelled) -> Scores:
@@ -92,11 +93,12 @@ def _devtest(
     return first, second
 
 
-def _mpauc(models: Sequence[Detector], labelled: Labelled) -> float:
+def _mpauc(models: Sequence[Detector], labelled: Labelled) -> float | None:
     truth = labelled.truth
     scored = set(maestro.SCORED) & set(truth.occurring)
     figures = [score(_scores(model, labelled), truth, classes=scored).mpauc for model in models]
-    return round(fmean(figure or 0.0 for figure in figures), 4)
+    known = [figure for figure in figures if figure is not None]
+    return round(fmean(known), 4) if known else None
 
 
 def measure(

@@ -53,13 +53,13 @@ def check_score_file(data: bytes) -> tuple[str, ...]:
     return tuple(classes)
 
 
-def check_event_list(data: bytes) -> None:
-    """A row may hold only a file name."""
+def check_event_list(data: bytes) -> set[str]:
+    """The classes that it names. A row may hold only a file name."""
     table = _parse(data, ("filename", "event_label"))
     if missing := [name for name in STRONG if name not in table.column_names]:
         raise InputError(f"has no column {some(missing)}. Give {', '.join(STRONG)}.")
     if not table.num_rows:
-        return
+        return set()
     onset, offset = _numbers(table.select(["onset", "offset"])).T
     named, labelled = (np.array(list(map(bool, table[c].to_pylist()))) for c in STRONG[::3])
     timed = (onset >= 0) & (onset < offset) & np.isfinite(offset)
@@ -68,3 +68,4 @@ def check_event_list(data: bytes) -> None:
         raise InputError(
             f"line {row + 2} needs a file name, a label, and an onset before the offset."
         )
+    return set(table["event_label"].unique().to_pylist()) - {""}

@@ -29,10 +29,10 @@ def poor(good, untrained):
 
 
 def test_frames_and_classes_are_lined_up_as_worked_by_hand():
-    fine = Scores.from_clips("ab", {"x.wav": ([0, 1, 2, 3.2], [[0, 1], [0, 1], [1, 1]])})
-    coarse = Scores.from_clips("ba", {"x": ([0, 1.5, 3], [[0.2, 0.4], [0.6, 0.8]])})
+    fine = Scores.from_clips(["Cat", "Dog"], {"x.wav": ([0, 1, 2, 3.2], [[0, 1], [0, 1], [1, 1]])})
+    coarse = Scores.from_clips(["dog", "cat"], {"x": ([0, 1.5, 3], [[0.2, 0.4], [0.6, 0.8]])})
     mixed = sedkit.ensemble([coarse, fine], weights=[1, 3])
-    assert mixed.classes == ("b", "a") and mixed.edges.tolist() == [0, 1, 2, 3.2]
+    assert mixed.classes == ("dog", "cat") and mixed.edges.tolist() == [0, 1, 2, 3.2]
     np.testing.assert_allclose(mixed.values, [[0.8, 0.1], [0.85, 0.15], [0.9, 0.95]])
 
 

@@ -91,6 +91,7 @@ def test_a_2022_package_scores_as_its_meta_file_says(entry, development, tmp_pat
     assert 0 < result.psds2 == pytest.approx(meta["results"]["devtest"]["desed"]["PSDS2"], abs=1e-4)
     verdict = sedkit.check_submission(tmp_path / "task4.zip")
     assert verdict.ok and verdict.format == "2022"
+    assert "that DESED lacks" in "".join(verdict.notices)
 
 
 def test_a_desed_model_gets_all_2024_classes_and_the_2024_rules(entry, untrained, tmp_path, caplog):
@@ -132,6 +133,7 @@ def test_csv_is_the_models_events(entry, trained, tmp_path):
 def test_a_templates_keys_are_filled_and_its_example_values_dropped(entry, tmp_path):
     (tmp_path / "t.yaml").write_text(EXAMPLE)
     system = entry["systems"][0] | {"template": tmp_path / "t.yaml", "training_energy": 0.5}
+    system["meta"] = {"system.description.input_channels": "mono"}
     _, meta = built(entry, tmp_path / "a", authors=None, systems=[system])
     complexity, overall = meta["system"]["complexity"], meta["results"]["development_dataset"]
     assert complexity["macs"] > 1e6 and "MACS" not in complexity
@@ -139,6 +141,7 @@ def test_a_templates_keys_are_filled_and_its_example_values_dropped(entry, tmp_p
     assert overall["overall"]["F-score"] is None and overall["overall"]["PSDS1"] not in (0.9, None)
     assert meta["submission"]["authors"] == [] and meta["submission"]["name"] == "System 1"
     assert meta["system"]["description"]["acoustic_features"] == "spectrogram"
+    assert meta["system"]["description"]["input_channels"] == "mono"
 
     own = EXAMPLE.replace("Example_Organisers", "Last_Place").replace("The baseline", "Ours")
     (tmp_path / "t.yaml").write_text(own)

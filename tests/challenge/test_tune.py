@@ -57,7 +57,7 @@ def test_only_the_model_itself_is_replaced_unasked(spoilt, labelled, trained, tm
     with pytest.raises(InputError, match="something other than a model"):
         sedkit.tune(spoilt, **labelled, output=tmp_path, force=True)
     sedkit.tune(spoilt, **labelled, output=spoilt)
-    assert sedkit.load(spoilt).card.for_events.threshold != 1
+    assert min(sedkit.load(spoilt).card.for_events.threshold.values()) < 1
 
 
 def test_unfit_input_is_named(spoilt, labelled, toy, untrained, tmp_path):

@@ -131,8 +131,9 @@ def test_tuning_smooths_long_events_and_spares_short_and_rare_ones():
         )
     raw, truth = scores_of(*clips, classes="abc"), Events.from_clips(truth)
     for_scores, for_events = tune_postprocessing(raw, truth, PostProcessing())
-    assert for_scores.median["a"] > 7 == for_scores.median["c"] > for_scores.median["b"]
-    assert psds(for_scores.apply(raw), truth).classes["a"] == 1
+    assert for_events.median["a"] > 7 == for_events.median["c"] > for_events.median["b"]
+    assert for_scores.median["a"] == 7  # which PSDS1 already finds perfect
+    assert psds(for_scores.apply(raw), truth).classes == {"a": 1, "b": 1, "c": 0}
     assert event_f1(PostProcessing().events(raw), truth).macro == 0
     assert event_f1(for_events.events(raw), truth).macro == pytest.approx(2 / 3)
     assert tune_postprocessing(raw, truth, PostProcessing(), deadline=0)[0] == PostProcessing()
@@ -191,7 +192,7 @@ def test_tuning_stops_before_its_deadline_with_what_it_has(monkeypatch):
     start = PostProcessing(median=1)
     for_scores, for_events = tune_postprocessing(*noisy_case(0), start, deadline=12)
     assert next(clock) == 13
-    assert for_scores != start == for_events
+    assert for_scores.for_class("a") != start == for_events.for_class("a")
 
 
 def test_tuning_keeps_the_settings_of_a_class_that_is_never_detected():
