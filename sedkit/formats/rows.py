@@ -99,7 +99,7 @@ def join(files: Sequence[Rows], source: object, notices: list[str]) -> Events:
         blank = [
             (file.table, row)
             for file in files
-            for row in np.flatnonzero(microseconds(file.offset) > microseconds(file.onset))
+            for row in np.flatnonzero(microseconds(file.offset) > microseconds(file.onset)).tolist()
             if not file.label[row]
         ]
         if blank and len(spelt) > 1:

@@ -81,15 +81,18 @@ def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
 
 
 def _kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    parts = (part.select(dim, k - 1) for part in x.topk(k, dim, largest=False))
-    return torch.return_types.kthvalue([p.unsqueeze(dim) if keepdim else p for p in parts])
+    value, index = (part.narrow(dim, k - 1, 1) for part in x.topk(k, dim, largest=False))
+    picked = (value, index) if keepdim else (value.squeeze(dim), index.squeeze(dim))
+    return torch.return_types.kthvalue(picked)
 
 
 class _Rewritten(torch.overrides.TorchFunctionMode):
     """The exporter lacks `kthvalue`, and fails on a `clamp` with one whole-numbered limit."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        other = {"clamp": _clamp, "kthvalue": _kthvalue}.get(getattr(func, "__name__", ""), func)
+        other: Any = {"clamp": _clamp, "kthvalue": _kthvalue}.get(
+            getattr(func, "__name__", ""), func
+        )
         return other(*args, **kwargs or {})
 
 

@@ -1,7 +1,7 @@
 """Predicting into a file or folder, as a job that skips bad files and can be resumed."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from importlib.metadata import version
@@ -233,6 +233,7 @@ class _Job:
     def _compute(self, group: dict[str, AudioInfo], advance: Callable[[int, float], None]) -> None:
         first = next(iter(group))
         item, seconds = self.items[first], sum(info.duration for info in group.values())
+        results: Mapping[str, Iterable[Any]]
         try:
             if seconds > GROUP_SECONDS and isinstance(item, Path) and not self.form.classifies:
                 pieces = self.form.piecewise(item, group[first].rate, lambda s: advance(0, s))

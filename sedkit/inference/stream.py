@@ -1,7 +1,6 @@
 """Detection on live audio."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ class Stream:
     ) -> None:
         if not hasattr(model, "detect"):
             raise InputError("A stream needs a detector. Open one with sedkit.load.")
-        if not (isinstance(sample_rate, Real) and sample_rate >= 1):
+        if not 1 <= (sample_rate or 0) < np.inf:
             raise InputError(f"The sample rate is {sample_rate}. Give it in Hz, such as 48000.")
         self.classes: tuple[str, ...] = model.classes
         self.sample_rate = sample_rate
