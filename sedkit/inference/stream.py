@@ -29,8 +29,8 @@ class Update:
 class Stream:
     """Feed audio chunk by chunk, and get the results of predicting on the whole recording.
 
-    `delay` is the most audio, in seconds, that must follow a moment before its scores and any
-    event that ends there are given. `raw` skips post-processing, and its share of the delay.
+    `delay` is the most audio, in seconds, that must follow an event's end before it is given, and
+    `score_delay` the same for a frame's scores. `raw` skips post-processing, and its share of both.
     """
 
     def __init__(
@@ -46,8 +46,8 @@ class Stream:
         frame = self._scorer.frame_seconds
         self._for_scores = Smoother(None if raw else model.card.for_scores, self.classes, frame)
         self._for_events, self._finder = event_steps(model, frame, threshold, raw)
-        context = max(self._for_scores.context, self._for_events.context)
-        self.delay: float = self._scorer.delay + (context + 1) * frame
+        self.delay: float = self._scorer.delay + (self._for_events.context + 1) * frame
+        self.score_delay: float = self._scorer.delay + (self._for_scores.context + 1) * frame
         self._finished = False
 
     def feed(self, chunk: np.ndarray) -> Update:

@@ -41,9 +41,10 @@ def test_a_stream_matches_the_whole_recording_within_its_delay(kind, rate):
         events = [event for _, update in updates for event in update.events]
         assert_same_events(events, model.detect(audio, rate).by_clip()["0"])
         waits = [before - u.edges[0] for before, u in updates if len(u.scores)]
-        waits += [before - event.offset for before, u in updates for event in u.events]
-        assert max(waits) <= stream.delay
-    assert len(events) > 3 and max(waits) > 0.7 * stream.delay
+        assert max(waits) <= stream.score_delay
+        ends = [before - event.offset for before, u in updates for event in u.events]
+        assert max(ends, default=0) <= stream.delay < stream.score_delay
+    assert len(events) > 3 and max(waits) > 0.7 * stream.score_delay
 
 
 def test_an_event_is_ongoing_until_it_ends():
