@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import PositiveInt
 
 import sedkit
-from sedkit.config import Section, load_config, merge, validate
+from sedkit.config import Section, load_config, validate
 from sedkit.core.errors import InputError
 from sedkit.core.files import fingerprint
 from sedkit.core.parts import Settings
@@ -49,7 +49,7 @@ MODELS = (*(name for name in ROWS if name not in MEMBERS[1:]), "system4")
 ENCODERS = ("atst_tiny", "atst_small", "atst_base")
 PRETRAINING_KEYS = ("budget", "batch", "device", "precision")  # of the changes to all models
 
-SHORT_OPTIONS = {"clips": 24, "atst": {"size": "tiny"}}
+SHORT_CLIPS = 24
 SHORT = {
     "budget": {"steps": 2},
     "batch": {"strong": 2, "weak": 2, "unlabelled": 2},
@@ -82,13 +82,17 @@ class Options(Section):
     tuning: Tuning = Tuning()
     submission: Settings = {}  # noqa: RUF012
 
+    def atst_size(self, published: str) -> str:
+        tiny = self.short and not getattr(self.atst, published)
+        return self.atst.size or ("tiny" if tiny else published)
+
 
 def stages(context: Context) -> list[Stage]:
     own, common, single = split_overrides(
         context.overrides, Options.model_fields, [*ROWS, *ENCODERS]
     )
     if (options := validate(Options, own)).short:
-        options = validate(Options, merge(SHORT_OPTIONS, own))
+        options = validate(Options, {"clips": SHORT_CLIPS} | own)
         common = layered(SHORT, common)
     workdir, root = context.workdir, context.data or context.workdir / "download"
     # A subset has a folder of its own, so that no later run takes it for the whole.
@@ -110,10 +114,11 @@ def stages(context: Context) -> list[Stage]:
         download_stage(context, root, lambda root: desed_data.fetch(root, options.real_strong)),
         _check(root, data, options),
     ]
-    encoders, fusion = {}, []
+    encoders: dict[str, Stage] = {}
+    fusion: list[Stage] = []
     for name, row in ((name, row) for name, row in ROWS.items() if name in needed):
         init = [models["system1"]] * row.takes_cnn
-        if size := row.atst and (options.atst.size or row.atst):
+        if size := row.atst and options.atst_size(row.atst):
             changes = {key: common[key] for key in PRETRAINING_KEYS if key in common}
             encoders[size] = _atst(
                 size, options, experiment, layered(changes, single[f"atst_{size}"])

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import chdir
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from sedkit.core.clips import Clip
@@ -15,11 +16,12 @@ from sedkit.core.download import download, unpack
 from sedkit.core.errors import InputError, log, some
 from sedkit.core.events import Events
 from sedkit.core.files import atomic
+from sedkit.core.ids import match_ids
 from sedkit.corpora import check
 from sedkit.corpora.leaks import Recordings
 from sedkit.corpora.sets import read_labelled, read_unlabelled
 from sedkit.formats.labels import write_events, write_tags
-from sedkit.formats.table import read_table
+from sedkit.formats.table import read_table, read_text
 from sedkit.pipeline.detection import training_sets
 
 ZENODO = "https://zenodo.org"
@@ -37,6 +39,14 @@ class Part:
         if not self.table.exists():
             raise InputError(f"{self.table}: no such file. Give DESED's folder as --data.")
         return read_labelled(self.audio, self.table, skip_missing=True)
+
+    def read_unlabelled(self) -> list[Clip]:
+        """Its table is a heading and a name a line, and serves only to count what is missing."""
+        clips = read_unlabelled(self.audio)
+        listed = set(read_text(self.table).split()[1:]) if self.table.exists() else set()
+        if missing := listed - match_ids(listed, (clip.id for clip in clips)).keys():
+            log.warning(f"{self.table}: {len(missing)} of {len(listed)} recordings are missing.")
+        return clips
 
 
 def layout(root: Path) -> dict[str, Part]:
@@ -74,7 +84,7 @@ def _from_zenodo(record: int, name: str, folder: Path) -> Path:
 
 def fetch(root: Path, real_strong: bool) -> None:
     try:
-        import desed
+        desed = import_module("desed")
     except ImportError as error:
         raise InputError(
             f"Downloading DESED needs the desed package ({error}). Install sedkit[desed], "
@@ -116,14 +126,14 @@ def _few(clips: Sequence[Clip], limit: int | None) -> list[Clip]:
 def _sets(parts: dict[str, Part], limit: int | None) -> dict[str, list[Clip]]:
     sets = {"test": parts["test"].read()}
     test = read_unlabelled(parts["test"].audio)
-    listed = read_table(parts["test"].table, ("filename",)).text("filename")
-    names = [*(Path(name).stem for name in listed), *(clip.path.stem for clip in test)]
+    listed = read_table(parts["test"].table, ("filename", "event_label")).text("filename")
+    names = [Path(name).stem for name in (*listed, *(clip.id for clip in test))]
     videos = {match[1] for name in names if (match := AUDIOSET_NAME.fullmatch(name))}
     development = _without(parts["development"].read(), Recordings(test), videos, "development")
     sets["development"], reserved = _few(development, limit), Recordings(test + development)
     for name in ("synthetic", "real", "weak", "unlabelled"):
         if part := parts.get(name):
-            clips = read_unlabelled(part.audio) if name == "unlabelled" else part.read()
+            clips = part.read_unlabelled() if name == "unlabelled" else part.read()
             sets[name] = _few(_without(clips, reserved, videos, name), limit)
     return sets
 

@@ -49,7 +49,7 @@ def chosen_models(names: str | Sequence[str], known: Collection[str]) -> list[st
 def layered(*changes: Settings) -> Settings:
     """Later changes outrank earlier ones, and a later budget replaces an earlier one whole."""
     budgets = [{"budget": each["budget"]} for each in changes if "budget" in each]
-    return reduce(merge, changes, {}) | (budgets[-1] if budgets else {})
+    return reduce(merge, changes) | (budgets[-1] if budgets else {})
 
 
 def training_sets(data: Path) -> Settings:

@@ -7,6 +7,7 @@ from sedkit.config import BUNDLED, Section, merge, validate
 from sedkit.core.download import download, unpack
 from sedkit.core.errors import InputError, log, some
 from sedkit.core.parts import Settings
+from sedkit.formats.labels import class_key
 from sedkit.formats.table import read_table
 from sedkit.pipeline.detection import (
     Experiment,
@@ -60,9 +61,9 @@ def _events(root: Path) -> dict[str, list[Stretch]]:
         )
     table = read_table(folder / TABLE, columns := ("filename", "category", "esc10"))
     events: dict[str, list[Stretch]] = {}
-    for name, label, chosen in sorted(zip(*map(table.text, columns), strict=True)):
+    for name, label, chosen in sorted(zip(*map(table.names, columns), strict=True)):
         if chosen.lower() in ("true", "1"):
-            events.setdefault(label, []).append(whole(folder / "audio" / name))
+            events.setdefault(class_key(label), []).append(whole(folder / "audio" / name))
     if not events:
         raise InputError(f"{folder / TABLE}: no row has True under esc10. Use the published table.")
     return events

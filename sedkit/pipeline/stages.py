@@ -68,9 +68,14 @@ class _Record:
         self.same = self.stored.get("fingerprint") == self.fingerprint
         self.done = self.stored.get("done") and all(path.exists() for path in stage.outputs)
         self.finished = self.same and self.done
+        self.outputs = {os.path.relpath(path, workdir): path for path in stage.outputs}
+        self.owned = self.stored.get("outputs", list(self.outputs) if self.stored else [])
+        """What the stage has written, with these settings or others, and so may replace."""
 
     def write(self, done: bool) -> None:
-        write_json(self.path, {"format_version": 1, "fingerprint": self.fingerprint, "done": done})
+        state = {"fingerprint": self.fingerprint, "done": done}
+        outputs = sorted({*self.owned, *self.outputs})
+        write_json(self.path, {"format_version": 1, **state, "outputs": outputs})
 
 
 def run_stages(
@@ -133,6 +138,6 @@ def _check_ready(stage: Stage, record: _Record, sources: list[Stage], workdir: P
             raise InputError(f"Stage {stage.name} needs stage {source.name}. Run that first.")
         if not earlier.same:
             log.warning(f"Stage {source.name} ran with other settings or inputs than these.")
-    for path in stage.outputs:
-        if path.exists() and not record.stored:
+    for name, path in record.outputs.items():
+        if path.exists() and name not in record.owned:
             raise InputError(f"{path}: was not made by this recipe. Choose another --workdir.")

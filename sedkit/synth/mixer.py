@@ -121,7 +121,8 @@ class Mixer:
         return Scene(audio, sorted(events), sorted(sources), int(count) - len(sources))
 
     def _event(self, first: int, last: int, label: str) -> Event:
-        return Event(*(block * self.block / self.settings.rate for block in (first, last)), label)
+        rate = self.settings.rate
+        return Event(first * self.block / rate, last * self.block / rate, label)
 
     def _decode(self, stretch: Stretch) -> np.ndarray:
         if (samples := self._decoded.get(stretch)) is None:

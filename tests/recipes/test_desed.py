@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+import torch
 from factories import cli, write_noise
+from models.published import Atst
 
 import sedkit
 from sedkit import InputError
@@ -38,6 +40,7 @@ def root(tmp_path):
             soundfile.write(part.audio / path.name, audio, 44100)
         if kind != "unlabelled":
             shutil.copy(tmp_path / f"{name}.tsv", part.table)
+    parts["unlabelled"].table.write_text("filename\nunlabelled_0000.wav\ngone.wav\n")
     shutil.copy(parts["test"].audio / "test_0001.wav", parts["unlabelled"].audio / "copy.wav")
     for name, seconds in (("test", "0.000_10.000"), ("real", "30.000_40.000")):
         write_noise(parts[name].audio / f"{VIDEO}_{seconds}.wav", 2, seed=len(seconds))
@@ -56,6 +59,7 @@ def test_the_check_keeps_test_clips_out_of_every_training_set(root, caplog):
     counts = {path.name: len(list(path.rglob("*.wav"))) for path in data.iterdir() if path.is_dir()}
     assert counts == {"strong": 12, "weak": 5, "unlabelled": 6, "development": 6, "test": 6}
     assert "1 of 7 real clips also occur" in caplog.text and "copy.wav" in caplog.text
+    assert "1 of 2 recordings are missing" in caplog.text
     run(root, "real_strong=false", stages=["check"])
     assert [path.name for path in (data / "strong").iterdir()] == ["synthetic"]
     with pytest.raises(InputError, match="needs stage check"):
@@ -91,7 +95,11 @@ def test_a_system_goes_from_the_folder_to_a_valid_package(root):
         run(root, *settings, stages=["submit"])
 
     encoder = shutil.copytree(work / "atst_tiny" / "model", root.parent / "encoder")
-    run(root, *settings, "atst.size=null", f"atst.small={encoder}", stages=["atst"])
+    run(root, *settings, f"atst.small={encoder}", stages=["atst"])
+    weights = Atst("clip").state_dict(prefix="module.backbone.")
+    torch.save({"teacher": weights}, root.parent / "base.ckpt")
+    run(root, *SHORT, "models=system3", f"atst.base={root.parent / 'base.ckpt'}", stages=["atst"])
+    assert sedkit.load(work / "atst_base" / "model").card.provenance["imported"] == "base.ckpt"
     heard = [sedkit.load(f).network.state_dict() for f in (encoder, work / "atst_small" / "model")]
     assert all(np.array_equal(heard[0][key], heard[1][key]) for key in heard[0])
 

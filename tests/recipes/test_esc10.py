@@ -29,6 +29,7 @@ def esc50(tmp_path):
     for fold, source, target in [*clips, (1, 50, 0)]:
         name, label = f"{fold}-{source}-A-{target}.wav", ["dog", "rain", "cow"][target]
         write_noise(root / "audio" / name, 0.6, seed=source + fold, rate=44100)
+        label = label.upper() if fold == 2 else label
         rows.append(f"{name},{fold},{target},{label},{target < 2},{source},A")
     (root / "meta").mkdir()
     (root / esc10.TABLE).write_text("\n".join(rows))

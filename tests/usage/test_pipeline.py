@@ -64,6 +64,9 @@ def test_a_stage_spares_files_that_it_did_not_make(tmp_path):
     (tmp_path / "a").write_text("mine")
     with pytest.raises(InputError, match="not made by this recipe"):
         Chain(tmp_path).run(force=True)
+    run_stages([Stage("a", lambda _: None, [tmp_path / "other"])], tmp_path, (), False, False)
+    with pytest.raises(InputError, match="not made by this recipe"):
+        Chain(tmp_path).run()
     assert (tmp_path / "a").read_text() == "mine"
 
 
