@@ -77,7 +77,7 @@ def _urban_clips(folder: Path) -> pd.DataFrame:
     files = zip(folds, listed.names("slicefilename"), strict=True)
     names = [f"audio/fold{fold}/{name}" for fold, name in files]
     table = pd.DataFrame({"filename": names, "label": listed.names("class"), "fold": folds})
-    return table.assign(present=[(folder / name).is_file() for name in names])
+    return table.assign(present=np.array([(folder / name).is_file() for name in names], bool))
 
 
 def urban_folds(folder: Path) -> list[int]:

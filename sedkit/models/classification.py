@@ -32,6 +32,8 @@ class ClassificationHead(Head):
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0,
     ) -> None:
         super().__init__()
+        if classes == 1:
+            raise InputError("A classifier needs two classes or more. Add clips of other sounds.")
         self.pooling, self.dropout = pooling, nn.Dropout(dropout)
         self.dense = nn.Linear(dim, classes)
         nn.init.normal_(self.dense.weight, std=0.01)

@@ -132,7 +132,7 @@ class _Work:
 
     def pretrain(self, trial: Trial, afresh: bool) -> None:
         assert trial.first
-        self.fit(self.corpus(trial, False), trial.first, *self.pretraining(trial), [], afresh)
+        self.fit(self.corpus(trial, False), trial.first, self.pretraining(trial)[0], [], afresh)
 
     def train(self, trial: Trial, afresh: bool) -> None:
         corpus, config = self.corpus(trial, True), trial.main

@@ -138,3 +138,19 @@ def test_alignment_offsets_a_favoured_class_within_its_limit(alignment, accepted
 def test_unusable_augmentations_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         METHODS.build({"type": "simclr", **settings}, classifier())
+
+
+def test_loudness_pooling_ignores_quiet_stretches():
+    head = {"type": "classification", "pooling": "loudness"}
+    model = Network({"type": "m11", "width": 2}, head, "ab")
+    frames = torch.randn(1, 10, model.encoder.dim)
+    model.encoder.body = lambda _: frames
+    audio = torch.zeros(1, 1000)
+    audio[:, 200:300], audio[:, 700:800] = 3, -1
+    expected = (3 * frames[:, 2] + frames[:, 7]) / 4
+    torch.testing.assert_close(model.head.embed(model.encoder, audio), expected)
+
+
+def test_one_class_is_refused():
+    with pytest.raises(InputError, match="two classes"):
+        Network({"type": "clip_cnn"}, {"type": "classification"}, ["owl"])
