@@ -3,7 +3,7 @@ encoder: {type: quick}
 head: {type: detection, rnn_layers: 0, dropout: 0.0, pooling: linear_softmax, prior: 0.08}
 method: {type: self_training}
 window: {seconds: null, padding: repeat, stitch: fade}
-data: {targets: share, balance: 0.5}
+data: {targets: share, gap: 2, balance: 0.5}
 batch: {strong: 8, weak: 4, unlabelled: 4}
 optimiser: {name: muon, lr: 0.015, weight_decay: 0.05}
 schedule: {ramp: 0.02, decay: 0.6}

@@ -56,6 +56,7 @@ class DataConfig(Section):
     holdout: Annotated[float, Field(ge=0, lt=0.5)] = HOLDOUT
     weak_holdout: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     targets: Literal["cover", "share"] = "cover"
+    gap: NonNegativeFloat = 0.0
     balance: Share = 0.0
     cache: Path | None = None
 

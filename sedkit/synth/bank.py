@@ -71,7 +71,7 @@ def pieces(stretch: Stretch, seconds: float) -> list[Stretch]:
     return [Stretch(stretch.path, stretch.start + i * size, size) for i in range(count)]
 
 
-def _sources(stretches: Sequence[Stretch]) -> dict[Stretch, object]:
+def recording_sources(stretches: Sequence[Stretch]) -> dict[Stretch, object]:
     """Copies of a file have one source, and so have the takes of an ESC-50 recording."""
     sizes = {stretch: stretch.path.stat().st_size for stretch in stretches}
     repeats = Counter(sizes.values())
@@ -88,7 +88,7 @@ def _deal(
     groups: Mapping[str, Sequence[Stretch]], shares: Mapping[str, float], seed: int
 ) -> dict[Stretch, str]:
     """Each stretch's split. A group's sources go, in random order, to the neediest split."""
-    sources = _sources([stretch for group in groups.values() for stretch in group])
+    sources = recording_sources([stretch for group in groups.values() for stretch in group])
     rng = np.random.default_rng(seed)
     dealt: dict[object, str] = {}
     for name, group in groups.items():
@@ -109,7 +109,7 @@ def split_backgrounds(
     backgrounds: Sequence[Stretch], shares: Mapping[str, float], seed: int
 ) -> dict[str, list[Stretch]]:
     """Whole files if there are many, and otherwise a stretch of each."""
-    if len(set(_sources(backgrounds).values())) >= MANY_BACKGROUNDS:
+    if len(set(recording_sources(backgrounds).values())) >= MANY_BACKGROUNDS:
         dealt = _deal({"background": backgrounds}, shares, seed)
         return {name: [b for b in backgrounds if dealt[b] == name] for name in shares}
     parts = np.array(list(shares.values())) / sum(shares.values())

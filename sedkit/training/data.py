@@ -36,6 +36,21 @@ def frame_targets(spans: np.ndarray, frames: int, classes: int, mode: str) -> np
     return targets.clip(max=1).T
 
 
+def parted(spans: np.ndarray, gap: float) -> np.ndarray:
+    """Spans of one class that follow each other closely are shortened, each by at most a quarter
+    at an end, until `gap` frames lie between them. Overlapping ones count as one event."""
+    spans = spans[np.lexsort((spans[:, 0], spans[:, 2]))]
+    for label in np.unique(spans[:, 2]):
+        rows = np.flatnonzero(spans[:, 2] == label)
+        onsets, offsets = spans[rows, 0], spans[rows, 1]
+        reached = np.maximum.accumulate(offsets)[:-1]
+        apart, quarter = (onsets[1:] - reached).round(6), (offsets - onsets) / 4
+        wanted = np.where(apart >= 0, (gap - apart).clip(0) / 2, 0)
+        spans[rows[1:], 0] += np.minimum(wanted, quarter[1:])
+        spans[rows[:-1], 1] -= np.minimum(wanted, quarter[:-1]) * (offsets[:-1] == reached)
+    return spans
+
+
 class WindowSet:
     """The cached windows of one set, with their labels. `taught` holds a model's scores for each
     clip in turn, which then stand in for frame labels."""
@@ -55,6 +70,8 @@ class WindowSet:
         for row, (clip, start) in enumerate(cached.places):
             if not row or clip is not cached.places[row - 1][0]:
                 spans = self._clip_spans(clip)
+                if config.gap and clip.confidences is None:
+                    spans = parted(spans, config.gap)
             first = start / windows.hop
             inside = (spans[:, 1] > first) & (spans[:, 0] < first + windows.frames)
             self.spans.append(spans[inside] - [first, first, 0, 0])

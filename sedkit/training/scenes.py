@@ -12,7 +12,7 @@ from sedkit.corpora import Corpus
 from sedkit.formats.labels import class_key
 from sedkit.formats.table import read_table
 from sedkit.models.features import each
-from sedkit.synth.bank import Bank, _sources, read_backgrounds, read_events
+from sedkit.synth.bank import Bank, read_backgrounds, read_events, recording_sources
 from sedkit.synth.mixer import Mixer, SceneSettings
 from sedkit.training.batch import Batch
 from sedkit.training.cache import Cache, Depth
@@ -42,7 +42,7 @@ def training_bank(config: Config, corpus: Corpus) -> Bank:
             f"{config.synth.foreground}: the training labels have no class {some(unknown)}. "
             "Rename the folders, or move them out."
         )
-    sources = _sources([stretch for own in events.values() for stretch in own])
+    sources = recording_sources([stretch for own in events.values() for stretch in own])
     taken = {path.parts[-2:] for path in _reserved(corpus)}
     barred = {source for stretch, source in sources.items() if stretch.path.parts[-2:] in taken}
     kept = {

@@ -41,5 +41,6 @@ def suit(config: Config, corpus: Corpus) -> Config:
         )
         frames = min(frames, built.max_samples // built.hop) if built.max_samples else frames
         window = window.model_copy(update={"seconds": round(round(frames) * step, 9)})
-    parts = {"head": HEADS.complete(config.head), "method": METHODS.complete(config.method)}
+    method = METHODS.find(config.method).suited_to(briefest) | config.method
+    parts = {"head": HEADS.complete(config.head), "method": METHODS.complete(method)}
     return config.model_copy(update={"encoder": encoder, "window": window, **parts})

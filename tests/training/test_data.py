@@ -11,7 +11,7 @@ from sedkit.core.windows import Windowing
 from sedkit.corpora import Corpus
 from sedkit.models.network import Network
 from sedkit.training import budget, cache
-from sedkit.training.data import Sampler, WindowSet, frame_targets
+from sedkit.training.data import Sampler, WindowSet, frame_targets, parted
 from sedkit.training.suit import suit
 
 
@@ -125,3 +125,10 @@ def test_a_time_budget_stretches_over_what_is_left_for_training(monkeypatch):
     assert (timed.done(1), timed.done(1, step_seconds=40)) == (0.5, 1)
     timed.steps = 4
     assert (timed.done(1), timed.done(3)) == (0.5, 0.75)
+
+
+def test_close_events_are_parted_and_others_left_alone():
+    spans = [[0, 8, 0], [8, 16, 0], [17, 18, 0], [30, 40, 0], [39, 45, 0], [16.5, 20, 1]]
+    expected = [[0, 7, 0], [9, 15.5, 0], [17.25, 18, 0], [30, 40, 0], [39, 45, 0], [16.5, 20, 1]]
+    assert parted(np.array(spans[::-1], float), 2).tolist() == expected
+    assert parted(np.zeros((0, 4)), 2).shape == (0, 4)

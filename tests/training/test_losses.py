@@ -164,3 +164,8 @@ def test_muon_updates_are_nearly_orthogonal(shape):
     matrix = torch.randn(shape) * 1e-4
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
     assert torch.linalg.matrix_norm(orthogonalise(matrix) - left @ right, 2) < 0.35
+
+
+def test_edges_lie_around_onsets_and_offsets():
+    targets = torch.tensor([0.0] * 4 + [1] * 6 + [0] * 3)[None, :, None]
+    assert self_training.edges(targets).flatten().tolist() == [0, 0, *[1] * 4, 0, 0, *[1] * 4, 0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from sedkit.core.clips import Clip
-from sedkit.core.parts import Registry
+from sedkit.core.parts import Registry, Settings
 from sedkit.core.scores import Scores
 from sedkit.models.network import Network
 from sedkit.training.batch import Batch, Progress
@@ -33,6 +33,12 @@ class Method(nn.Module):
         super().__init__()
         self.figures: dict[str, Tensor | float] = {}
         """Scalars that a step may set. They are logged, and the model keeps each epoch's means."""
+
+    @classmethod
+    def suited_to(cls, event_length: float | None) -> Settings:
+        """Settings for data whose briefest class has this median length in seconds, for the keys
+        that the config leaves out."""
+        return {}
 
     def label(self, clips: Sequence[Clip]) -> Scores | None:
         """Before training: frame targets for recordings that have none, in their order."""

@@ -8,7 +8,7 @@ from sedkit.config import Share
 from sedkit.core.clips import Clip
 from sedkit.core.errors import InputError, log, some
 from sedkit.core.scores import Scores
-from sedkit.inference.model import load
+from sedkit.inference.model import load_detector
 from sedkit.models.network import Network
 from sedkit.training.methods.self_training import SelfTraining
 
@@ -24,18 +24,28 @@ class Distillation(SelfTraining):
         teacher: str,
         decay: Share = 0.99,
         weak_weight: NonNegativeFloat = 0.3,
+        edge_weight: NonNegativeFloat = 0.0,
         stretch: Share = 0.25,
         band_warp: Share = 0.08,
         filter_db: NonNegativeFloat = 6.0,
         mix: Share = 0.5,
+        mix_alike: bool = True,
         band_mask: Share = 0.15,
     ) -> None:
-        distortions = {"stretch": stretch, "band_warp": band_warp, "filter_db": filter_db}
-        distortions |= {"mix": mix, "band_mask": band_mask}
-        super().__init__(model, decay=decay, weak_weight=weak_weight, start=1.0, **distortions)
-        self.source = load(teacher, str(model.device))
-        if not hasattr(self.source, "detect"):
-            raise InputError(f"method.teacher: {teacher} is not a detector. Give one.")
+        super().__init__(
+            model,
+            start=1.0,
+            decay=decay,
+            weak_weight=weak_weight,
+            edge_weight=edge_weight,
+            stretch=stretch,
+            band_warp=band_warp,
+            filter_db=filter_db,
+            mix=mix,
+            mix_alike=mix_alike,
+            band_mask=band_mask,
+        )
+        self.source = load_detector(teacher, str(model.device))
         if missing := [name for name in model.classes if name not in self.source.classes]:
             raise InputError(f"method.teacher: {teacher} lacks the classes {some(missing)}.")
 

@@ -3,21 +3,31 @@
 from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from sedkit.config import Share
+from sedkit.core.parts import Settings
 from sedkit.models.features import each, each_spectra
 from sedkit.models.network import Network
 from sedkit.training import spectral
 from sedkit.training.augment import require_spectra
 from sedkit.training.batch import Batch, Progress
 from sedkit.training.methods import Method
-from sedkit.training.methods.supervised import label_losses
+from sedkit.training.methods.supervised import masked_bce
 from sedkit.training.methods.teacher import Teacher
 
 SHARPENING = 2.0  # multiplies the teacher's logits
+BRIEF = 0.2  # seconds
+EDGE = 5  # frames around an onset or offset that count as its edge
 FAINTEST = 0.05  # a tagged class's pseudo-labels are scaled up from no lower a peak than this
+
+
+def edges(targets: Tensor) -> Tensor:
+    """How much the targets (batch, time, class) change within a few frames of each frame."""
+    high, low = (F.max_pool1d(sign * targets.mT, EDGE, 1, EDGE // 2).mT for sign in (1, -1))
+    return high + low
 
 
 class SelfTraining(Method):
@@ -31,10 +41,12 @@ class SelfTraining(Method):
         start: Share = 0.25,
         decay: Share = 0.99,
         weak_weight: NonNegativeFloat = 0.3,
+        edge_weight: NonNegativeFloat = 0.0,
         stretch: Share = 0.25,
         band_warp: Share = 0.08,
         filter_db: NonNegativeFloat = 6.0,
         mix: Share = 0.5,
+        mix_alike: bool = True,
         band_mask: Share = 0.15,
     ) -> None:
         super().__init__(model)
@@ -42,8 +54,16 @@ class SelfTraining(Method):
         require_spectra(model, "method.type: self_training", every=True)
         self.start, self.weak_weight, self.stretch = start, weak_weight, stretch
         self.band_warp, self.filter_db = band_warp, filter_db
-        self.mix, self.band_mask = mix, band_mask
+        self.mix, self.band_mask, self.edge_weight = mix, band_mask, edge_weight
+        self.mix_alike = mix_alike
         self.teacher = Teacher(model, decay, evaluating=True)
+
+    @classmethod
+    def suited_to(cls, event_length: float | None) -> Settings:
+        """Brief events come in quick runs, which are told apart only at their edges, and which
+        merge when two clips of one class are mixed."""
+        brief = event_length is not None and event_length < BRIEF
+        return {"edge_weight": 4.0, "mix_alike": False} if brief else {}
 
     def losses(self, model: Network, batch: Batch, progress: Progress) -> dict[str, Tensor]:
         if progress.done > self.start:
@@ -51,7 +71,12 @@ class SelfTraining(Method):
         else:
             batch = batch.rows((batch.has_frames | batch.has_tags).any(1))
         batch = self.distorted(batch)
-        return label_losses(model.from_features(batch.inputs), batch, self.weak_weight)
+        prediction = model.from_features(batch.inputs)
+        weights = batch.has_frames[:, None] * (1 + self.edge_weight * edges(batch.frames))
+        return {
+            "strong": masked_bce(prediction.frame, batch.frames, weights),
+            "weak": self.weak_weight * masked_bce(prediction.clip, batch.tags, batch.has_tags),
+        }
 
     @torch.no_grad()
     def pseudo_labelled(self, batch: Batch) -> Batch:
@@ -84,6 +109,8 @@ class SelfTraining(Method):
 
         own, other = torch.arange(len(batch), device=device), torch.randperm(len(batch)).to(device)
         mixing = (torch.rand(len(batch), device=device) < self.mix) & (timed[other] | ~timed)
+        if not self.mix_alike:
+            mixing &= ~((tags > 0.5) & (tags[other] > 0.5)).any(1)
         if batch.soft is not None:
             mixing &= batch.soft == batch.soft[other]
         partner = torch.where(mixing, other, own)
