@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint docs
 
 install: .venv/.installed
 
@@ -10,6 +10,9 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev .venv-oracles/.installed
 	$(BIN)/pytest -q
+
+docs: .venv/.installed
+	$(BIN)/python docs/commands.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -7,16 +7,16 @@ clips of 10 s. The forms take turns in one process, with freed memory kept in th
 """
 
 import argparse
-import statistics
 import time
 
 import torch
 import torchaudio
-from torch import nn
+from timing import print_ratios
 
 from sedkit.cli.process import keep_freed_memory
 from sedkit.config import load_config
 from sedkit.models.device import has_bfloat16
+from sedkit.models.encoders import Encoder
 from sedkit.models.frontend import scaled_decibels
 from sedkit.models.network import Network
 from sedkit.training.batch import Batch
@@ -27,7 +27,7 @@ from sedkit.training.module import TrainingModule
 CPU = torch.device("cpu")
 
 
-class StockEncoder(nn.Module):
+class StockEncoder(Encoder):
     """The same blocks in their plain form and PyTorch's default layout."""
 
     def __init__(self, encoder):
@@ -62,7 +62,6 @@ def make_step(name, form):
 
     def step():
         inputs = audio if method.needs_audio else network.encoder.front(audio)
-        module.optimiser.zero_grad()
         batch = Batch(inputs, frames, frames.amax(1), kind == 0, kind == 1)
         module.training_step(batch, 0).backward()
         module.optimiser.step()
@@ -70,17 +69,6 @@ def make_step(name, form):
         module.step += 1
 
     return step
-
-
-def time_in_turn(steps, rounds):
-    """Each step's median seconds, after a round that warms up."""
-    seconds = {name: [] for name in steps}
-    for _ in range(1 + rounds):
-        for name, step in steps.items():
-            start = time.perf_counter()
-            step()
-            seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 
 def main():
@@ -91,9 +79,7 @@ def main():
     keep_freed_memory()
     forms = ["stock", "float32", *["bfloat16"] * has_bfloat16(CPU)]
     steps = {form: make_step(arguments.config, form) for form in forms}
-    seconds = time_in_turn(steps, arguments.rounds)
-    for form, taken in seconds.items():
-        print(f"{form:<9} {taken:6.2f} s  {seconds['stock'] / taken:5.2f}x")
+    print_ratios(steps, arguments.rounds)
 
 
 if __name__ == "__main__":

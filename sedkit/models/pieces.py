@@ -1,6 +1,7 @@
 """Running large batches in bounded memory."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -26,10 +27,10 @@ def in_pieces(function: Callable[..., Tensor], row_bytes: int, *inputs: Tensor |
     learning = torch.is_grad_enabled()
     if torch.compiler.is_exporting() or len(first) * row_bytes <= (allowed if learning else piece):
         return function(*inputs)
-    rows, outputs = max(1, piece // row_bytes), []
-    for start in range(0, len(first), rows):
-        part = [None if whole is None else whole[start : start + rows] for whole in inputs]
-        outputs.append(
-            checkpoint(function, *part, use_reentrant=False) if learning else function(*part)
-        )
-    return torch.cat(outputs)
+    rows = max(1, piece // row_bytes)
+    count = -(-len(first) // rows)
+    parts = zip(
+        *([None] * count if one is None else one.split(rows) for one in inputs), strict=True
+    )
+    run = partial(checkpoint, function, use_reentrant=False) if learning else function
+    return torch.cat([run(*part) for part in parts])

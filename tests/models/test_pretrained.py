@@ -179,3 +179,12 @@ def test_other_models_follow_time_and_are_only_used_frozen(tmp_path, kind, hop):
 def test_a_folder_without_a_model_gets_one_message(tmp_path):
     with pytest.raises(InputError, match="cannot be loaded as a Hugging Face audio model"):
         ENCODERS.build({"type": "hf", "name": str(tmp_path)})
+
+
+def test_hidden_patches_do_not_reach_the_student():
+    encoder, scaled = atst(kind="frame"), torch.randn(1, 40, 64)
+    chosen, other = (torch.arange(10) >= 7)[None], scaled.clone()
+    other[:, 28:] = 0
+    outputs = [[encoder.pretext(x, None, chosen, hide) for x in (scaled, other)] for hide in (1, 0)]
+    assert outputs[0][0].shape == (3, 128)
+    assert [torch.equal(*pair) for pair in outputs] == [True, False]

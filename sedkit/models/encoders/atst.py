@@ -157,15 +157,19 @@ class AtstEncoder(Encoder):
         tokens = features.shape[1] // (1 if hidden else PATCH)
         return in_pieces(run, self._bytes(tokens, len(blocks)), features)
 
-    def pretext(self, scaled: Tensor, present: Tensor | None, masked: Tensor | None) -> Tensor:
-        """What pretraining compares: the class token, or else all tokens, after the last block."""
+    def pretext(
+        self, scaled: Tensor, present: Tensor | None, chosen: Tensor | None, hide: bool = False
+    ) -> Tensor:
+        """What pretraining compares, after the last block: the tokens that are `chosen`
+        (batch, token), as rows, or else the class tokens. With `hide`, their patches are unseen."""
 
-        def run(scaled: Tensor, present: Tensor | None, masked: Tensor | None) -> Tensor:
-            (x,) = self._through(list(self.blocks), self.embed(scaled, masked), 1, present)
-            return self.norm(x if self.cls_token is None else x[:, 0])
+        def run(scaled: Tensor, present: Tensor | None, chosen: Tensor | None) -> Tensor:
+            tokens = self.embed(scaled, chosen if hide else None)
+            (x,) = self._through(list(self.blocks), tokens, 1, present)
+            return self.norm(x[:, 0] if chosen is None else x[chosen])
 
         row_bytes = self._bytes(scaled.shape[1] // PATCH, len(self.blocks))
-        return in_pieces(run, row_bytes, scaled, present, masked)
+        return in_pieces(run, row_bytes, scaled, present, chosen)
 
     def summary(self, features: Tensor) -> Tensor:
         """As in audiossl: every block's mean token and, for ATST-Clip, its class token."""

@@ -115,11 +115,10 @@ class Atst(Method):
         present = torch.arange(tokens, device=views.device) < lengths[:, None]
         keys = None if present.all() else present
         masked = None if self.by_clip else span_mask(lengths[: len(batch)], tokens).repeat(2, 1)
-        compared = slice(None) if masked is None else masked
         with torch.no_grad():
-            target = self.teacher.network.encoder.pretext(views, keys, None)[compared]
+            target = self.teacher.network.encoder.pretext(views, keys, masked)
             target = self.teacher_projector.network(target)
-        predicted = self.predictor(self.projector(encoder.pretext(views, keys, masked)[compared]))
+        predicted = self.predictor(self.projector(encoder.pretext(views, keys, masked, hide=True)))
         self.momentum = cosine(self.teacher.decay, 1, progress.done)
         self._monitor(predicted.detach(), target, progress)
         return {"atst": cross_view_loss(predicted, target)}
