@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-CPU_ACTIVATIONS = 3 << 30  # bytes that one part of a network may keep for its backward pass
+CPU_ACTIVATIONS = 2 << 30  # bytes that one part of a network may keep for its backward pass
 GPU_SHARE = 0.3  # the same, as a share of a GPU's memory
 CPU_PIECE = 1 << 30
 
