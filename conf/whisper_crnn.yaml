@@ -2,7 +2,7 @@
 extends: quick
 encoder:
   type: fusion
-  cnn: {type: quick, frame_step: 0.04}
+  cnn: {type: quick}
   pretrained: {type: hf, name: openai/whisper-tiny, taps: [2, 3, 4], pool: 4}
   reduce: 64
   dropout: 0.2

@@ -10,7 +10,7 @@ PAGE = Path(__file__).with_suffix(".md")
 
 
 def reference():
-    root = click.Context(main, info_name="sedkit", terminal_width=100, max_content_width=100)
+    root = click.Context(main, info_name="sedkit", terminal_width=100, **main.context_settings)
     parts = ["# Commands\n\n`make docs` writes this page from `sedkit COMMAND --help`.\n"]
     for name, command in sorted(main.commands.items()):
         text = command.get_help(click.Context(command, root, name))

@@ -82,8 +82,12 @@ class Run:
                 "Choose another folder, or pass --force to discard it."
             )
         if changed or force:
+            # A run that had no use for these two names may share its folder with a user's.
+            old = stored.get("config", {})
+            used = {self.first: old.get("first"), self.kept: old.get("selection", {}).get("keep")}
             for path in self.products:
-                remove(path)
+                if used.get(path, True):
+                    remove(path)
 
     def save_state(self, state: dict[str, Any]) -> None:
         try:

@@ -128,7 +128,9 @@ def test_a_run_is_never_replaced_unasked(toy, tmp_path):
     train(tmp_path, toy)
     assert torch.equal(torch.get_rng_state(), state)
     first, written = weights(tmp_path), (tmp_path / "checkpoint.pt").stat().st_mtime_ns
-    (tmp_path / "notes.txt").write_text("mine")
+    notes = tmp_path / "checkpoints" / "notes.txt"
+    notes.parent.mkdir()
+    notes.write_text("mine")
     sedkit.train(output=tmp_path, config=tmp_path / "config.yaml", **toy)
     assert (tmp_path / "checkpoint.pt").stat().st_mtime_ns == written
     with pytest.raises(sedkit.InputError, match="differs in seed"):
@@ -139,7 +141,7 @@ def test_a_run_is_never_replaced_unasked(toy, tmp_path):
         train(tmp_path, toy, force=True)
     assert weights(tmp_path) == first
     train(tmp_path, toy, seed=1, force=True)
-    assert weights(tmp_path) != first and (tmp_path / "notes.txt").read_text() == "mine"
+    assert weights(tmp_path) != first and notes.read_text() == "mine"
 
 
 def test_a_folder_of_the_users_is_spared(toy, tmp_path):
