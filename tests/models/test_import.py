@@ -88,7 +88,7 @@ def test_pretrained_sed_needs_its_classes_named(tmp_path):
     with pytest.raises(sedkit.InputError, match="does not name its 3 outputs"):
         imported(tmp_path, weights)
     names = tmp_path / "names.txt"
-    names.write_text("\ufeffMale speech, man speaking\r\n\r\nno\r\n0\r\n", "utf-8")
+    names.write_text("\ufeffMale\xa0speech, man speaking\r\n\r\nno\r\n0\r\n", "utf-8")
     model = imported(tmp_path, weights, classes=names)
     assert model.classes == ("Male speech, man speaking", "no", "0")
     assert_scores(model, audio, head(atst(fixed(atst_mel(audio), clamp=True))).sigmoid())
