@@ -69,7 +69,8 @@ def test_the_examples_of_own_parts_train(desk, monkeypatch):
 def test_what_a_page_names_exists(page):
     for words in (words for block in blocks(page, "sh") for words in commands(block)):
         command = main.commands[words[0]]
-        options = command.make_parser(click.Context(command)).parse_args(words[1:])[0]
+        context = click.Context(command, **main.context_settings)
+        options = command.make_parser(context).parse_args(words[1:])[0]
         if "config" in options and "." not in options["config"]:
             load_config(options["config"])
     for block in blocks(page, "python"):
