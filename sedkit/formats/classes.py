@@ -25,10 +25,11 @@ DESED_CLASSES = (
 
 def class_names(source: PathLike | Sequence[str]) -> list[str]:
     """From a list, or from a file with one name a line. Names may hold commas."""
-    is_file = isinstance(source, str | Path)
-    lines = read_text(Path(source)).splitlines() if isinstance(source, str | Path) else source
+    if isinstance(source, str | Path):
+        where, lines = source, read_text(Path(source)).splitlines()
+    else:
+        where, lines = "classes", list(source)
     names = [name for line in lines if (name := line.replace("\xa0", " ").strip())]
-    where = source if is_file else "classes"
     if split := [name for name in names if "\t" in name]:
         raise InputError(f"{where}: {split[0]!r} has several columns. Give one name a line.")
     counts = Counter(map(class_key, names))

@@ -10,6 +10,7 @@ from torch import Tensor
 from sedkit.core.audio import AudioInfo
 from sedkit.core.scores import Scores
 from sedkit.core.windows import Windows
+from sedkit.inference.sources import Audio, open_sources
 from sedkit.models.heads import Prediction
 from sedkit.models.network import Network
 
@@ -19,6 +20,22 @@ def batches(windows: Iterable[np.ndarray], device: torch.device) -> Iterator[Ten
     size = 16 if device.type == "cpu" else 64
     while batch := list(islice(windows, size)):
         yield torch.from_numpy(np.stack(batch)).to(device)
+
+
+@torch.no_grad()
+def window_means(
+    forward: Callable[[Tensor], Tensor],
+    windows: Windows,
+    device: torch.device,
+    audio: Audio,
+    sample_rate: int | None,
+) -> dict[str, np.ndarray]:
+    """For each recording, the mean of the vectors that `forward` gives for its windows."""
+    sources = open_sources(audio, sample_rate, windows.rate)
+    starts = {name: windows.starts(source.info) for name, source in sources.items()}
+    cut = (w for name, one in sources.items() for w in windows.cut(one.blocks(), starts[name]))
+    vectors = (row for batch in batches(cut, device) for row in forward(batch).cpu().numpy())
+    return {name: np.mean([next(vectors) for _ in own], 0) for name, own in starts.items()}
 
 
 def score_windows(

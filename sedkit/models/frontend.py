@@ -1,5 +1,6 @@
 """From waveforms to mel spectrograms."""
 
+import math
 from typing import Literal
 
 import torch
@@ -51,6 +52,13 @@ class Mel(nn.Module):
         # Several times faster than the complex abs(), which guards against overflow.
         power = torch.addcmul(stft.real * stft.real, stft.imag, stft.imag)
         return (power @ self.bank).sqrt_() if self.power else power.sqrt_() @ self.bank
+
+
+def power_mel(sample_rate: int, hop: int, bands: int, length: int) -> Mel:
+    """The front end of sedkit's own encoders, for a Hann window of `length` samples at any rate."""
+    # Long enough that the narrowest band still holds a bin.
+    n_fft = 2 ** math.ceil(math.log2(max(length, sample_rate * bands / 2048, 8 * bands)))
+    return Mel(sample_rate, n_fft, hop, bands, torch.hann_window(length), power=True, low=30)
 
 
 Scaling = Literal["unit", "signed", "fixed", "fixed_clamped"]

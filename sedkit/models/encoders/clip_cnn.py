@@ -1,6 +1,5 @@
 """A small encoder for telling whole clips apart."""
 
-import math
 from typing import Annotated
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from sedkit.core.parts import Settings
 from sedkit.models.encoders import Encoder
-from sedkit.models.frontend import Mel
+from sedkit.models.frontend import power_mel
 
 DYNAMIC_RANGE = 1e-3  # amplitudes 60 dB under a window's level count as silence
 Pair = int | tuple[int, int]
@@ -39,10 +38,7 @@ class ClipCnnEncoder(Encoder):
         super().__init__()
         mel_hop = max(1, round(sample_rate * spectrum_step))
         self.sample_rate, self.hop, self.dim = sample_rate, 4 * mel_hop, 6 * width
-        window = torch.hann_window(round(1.5 * mel_hop))
-        # Long enough that the narrowest band still holds a bin.
-        n_fft = 2 ** math.ceil(math.log2(max(len(window), sample_rate * bands / 2048, 8 * bands)))
-        self.mel = Mel(sample_rate, n_fft, mel_hop, bands, window, power=True, low=30)
+        self.mel = power_mel(sample_rate, mel_hop, bands, round(1.5 * mel_hop))
         self.stem = nn.Sequential(
             _conv(2, width, 5, 2, (1, 2)),
             _conv(width, 2 * width, 3, 2, 1),

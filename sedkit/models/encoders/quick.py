@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sedkit.core.parts import Settings
 from sedkit.models.encoders import Encoder
-from sedkit.models.frontend import Mel
+from sedkit.models.frontend import power_mel
 
 FRAME_STEPS = (0.04, 0.02, 0.01)  # seconds
 FRAMES_PER_EVENT = 6
@@ -42,10 +42,7 @@ class QuickEncoder(Encoder):
         super().__init__()
         mel_hop = max(1, round(sample_rate * frame_step / 2))
         self.sample_rate, self.hop = sample_rate, 2 * mel_hop
-        window = torch.hann_window(max(self.hop, round(0.016 * sample_rate)))
-        # Long enough that the narrowest band still holds a bin.
-        n_fft = 2 ** math.ceil(math.log2(max(len(window), sample_rate * bands / 2048, 8 * bands)))
-        self.mel = Mel(sample_rate, n_fft, mel_hop, bands, window, power=True, low=30)
+        self.mel = power_mel(sample_rate, mel_hop, bands, max(self.hop, round(0.016 * sample_rate)))
         wide, narrow = 8 * width, 2 * width
         self.dim = wide + narrow
         self.stem = nn.Sequential(_conv(3, width, (2, 2), (5, 4)), _conv(width, narrow, (1, 2)))

@@ -72,7 +72,9 @@ class SelfTraining(Method):
             batch = batch.rows((batch.has_frames | batch.has_tags).any(1))
         batch = self.distorted(batch)
         prediction = model.from_features(batch.inputs)
-        weights = batch.has_frames[:, None] * (1 + self.edge_weight * edges(batch.frames))
+        weights = batch.has_frames[:, None]
+        if self.edge_weight:
+            weights = weights * (1 + self.edge_weight * edges(batch.frames))
         return {
             "strong": masked_bce(prediction.frame, batch.frames, weights),
             "weak": self.weak_weight * masked_bce(prediction.clip, batch.tags, batch.has_tags),
