@@ -28,3 +28,8 @@ def has_bfloat16(device: torch.device) -> bool:
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     reduced = has_bfloat16(device) if precision == "auto" else precision == "bfloat16"
     return torch.bfloat16 if reduced else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """A context in which stock layers compute in `dtype`."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)

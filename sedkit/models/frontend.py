@@ -3,15 +3,18 @@
 import math
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torchaudio.functional import melscale_fbanks
 
 PIECE = 1 << 20  # spectrogram values computed at a time on a CPU, to stay in its cache
+GROUP = 16  # bands that share one product, over only the bins that they hear
 
 
 class Mel(nn.Module):
-    """(batch, samples) to (batch, 1 + samples // hop, bands), on torchaudio's HTK filter bank.
+    """(batch, samples) to (batch, 1 + samples // hop, bands), on torchaudio's HTK filter bank
+    or the given `bank` (bin, band).
 
     The result is always an amplitude, so that one gain in dB means the same for every front end:
     with `power`, the bands sum power and the root is returned. Windows are centred.
@@ -32,13 +35,18 @@ class Mel(nn.Module):
         power: bool = False,
         low: float = 0.0,
         high: float | None = None,
+        bank: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.n_fft, self.hop, self.power = n_fft, hop, power
-        bank = melscale_fbanks(n_fft // 2 + 1, low, high or sample_rate / 2, bands, sample_rate)
+        if bank is None:
+            bins, high = n_fft // 2 + 1, high or sample_rate / 2
+            bank = melscale_fbanks(bins, low, high, bands, sample_rate)
         self.register_buffer("window", window, persistent=False)
         self.register_buffer("bank", bank, persistent=False)
         self.register_buffer("centres", bank.argmax(0) * sample_rate / n_fft, persistent=False)
+        heard = [np.flatnonzero(group.any(1)) for group in bank.split(GROUP, 1)]
+        self.bins = [slice(bins[0], bins[-1] + 1) if len(bins) else slice(0) for bins in heard]
 
     def forward(self, audio: Tensor) -> Tensor:
         per_clip = (1 + audio.shape[1] // self.hop) * len(self.bank)
@@ -50,8 +58,15 @@ class Mel(nn.Module):
             audio, self.n_fft, self.hop, len(self.window), self.window, return_complex=True
         ).mT
         # Several times faster than the complex abs(), which guards against overflow.
-        power = torch.addcmul(stft.real * stft.real, stft.imag, stft.imag)
-        return (power @ self.bank).sqrt_() if self.power else power.sqrt_() @ self.bank
+        power = torch.add(*torch.view_as_real(stft).square_().unbind(3))
+        return self._bands(power).sqrt_() if self.power else self._bands(power.sqrt_())
+
+    def _bands(self, spectra: Tensor) -> Tensor:
+        if not spectra.is_cpu:
+            return spectra @ self.bank
+        flat, groups = spectra.flatten(0, 1), zip(self.bins, self.bank.split(GROUP, 1), strict=True)
+        bands = torch.cat([flat[:, bins] @ group[bins] for bins, group in groups], 1)
+        return bands.unflatten(0, spectra.shape[:2])
 
 
 def power_mel(sample_rate: int, hop: int, bands: int, length: int) -> Mel:

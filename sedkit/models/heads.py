@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from sedkit.core.parts import Registry
 from sedkit.models.encoders import Encoder
 from sedkit.models.features import Features
+from sedkit.models.recurrent import bidirectional_gru
 
 
 class Prediction(NamedTuple):
@@ -25,6 +26,8 @@ class Head(nn.Module):
     """Built as ``Head(dim, classes, **settings)``; maps (batch, time, dim) to a Prediction."""
 
     kind: Literal["detector", "classifier", "encoder"] = "detector"
+    compute_dtype: torch.dtype = torch.float32
+    """As in an encoder."""
 
     def read(self, encoder: Encoder, features: Features) -> Prediction:
         """Predict from the output of the encoder's front end."""
@@ -77,7 +80,11 @@ class DetectionHead(Head):
 
     def forward(self, x: Tensor, known: Tensor | None = None) -> Prediction:
         """Classes that are false in `known` (batch, class) get no attention, and score 0."""
-        x = self.dropout(x if self.rnn is None else self.rnn(x)[0])
+        if isinstance(self.rnn, nn.GRU) and x.is_cpu and not torch.compiler.is_exporting():
+            x = bidirectional_gru(self.rnn, x, self.compute_dtype)
+        elif self.rnn is not None:
+            x = self.rnn(x)[0]
+        x = self.dropout(x)
         frame = self.dense(x).sigmoid()
         logits = None if self.attention is None else self.attention(x)
         if known is not None:

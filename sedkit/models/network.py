@@ -9,7 +9,7 @@ from sedkit.core.parts import Settings
 from sedkit.models.device import pick_dtype
 from sedkit.models.encoders import ENCODERS, Encoder
 from sedkit.models.features import Features
-from sedkit.models.heads import HEADS, Prediction
+from sedkit.models.heads import HEADS, Head, Prediction
 
 
 class Network(nn.Module):
@@ -29,7 +29,7 @@ class Network(nn.Module):
     def place(self, device: torch.device, precision: str = "auto") -> "Network":
         """Move to a device, and compute in the given precision there."""
         for module in self.modules():
-            if isinstance(module, Encoder):
+            if isinstance(module, Encoder | Head):
                 module.compute_dtype = pick_dtype(precision, device)
         return self.to(device)
 

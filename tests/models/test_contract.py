@@ -57,10 +57,7 @@ def test_bfloat16_is_close_and_comes_out_as_float32(model):
     model.network.place(torch.device("cpu"), "bfloat16")
     reduced = model.predict(audio, 16000).values
     assert reduced.dtype == np.float32
-    if model.card.encoder["type"] in ("ckcnn", "gabor"):  # made of FFTs, which have no bfloat16
-        np.testing.assert_array_equal(reduced, exact)
-    else:
-        assert 0 < abs(reduced - exact).max() < 0.02
+    assert 0 < abs(reduced - exact).max() < 0.02
 
 
 def test_reloaded_model_predicts_the_same(model, tmp_path):

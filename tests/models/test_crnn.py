@@ -6,9 +6,9 @@ import torch.nn.functional as F
 import torchaudio
 
 from sedkit.config import load_config
-from sedkit.models import fused
+from sedkit.models import fused, heads
 from sedkit.models.encoders.crnn import CrnnEncoder, GatedBlock
-from sedkit.models.frontend import scaled_decibels
+from sedkit.models.frontend import Mel, scaled_decibels
 from sedkit.models.heads import DetectionHead
 from sedkit.models.network import Network
 
@@ -87,7 +87,7 @@ def both_paths(network, audio, dtype, monkeypatch):
     plain, masks, draw = copy.deepcopy(network), [], fused.keep_bits
     monkeypatch.setattr(fused, "keep_bits", lambda *a: masks.append(draw(*a)) or masks[-1])
     monkeypatch.setattr(fused, "PIECE", 1 << 15)
-    network.encoder.compute_dtype = dtype
+    network.encoder.compute_dtype = network.head.compute_dtype = dtype
     outputs = [network(audio)]
 
     def same_dropout(x, p, training, inplace=False):
@@ -98,6 +98,7 @@ def both_paths(network, audio, dtype, monkeypatch):
 
     monkeypatch.setattr(F, "dropout", same_dropout)
     monkeypatch.setattr(GatedBlock, "forward", GatedBlock.plain)
+    monkeypatch.setattr(heads, "bidirectional_gru", lambda gru, x, _: gru(x)[0])
     outputs.append(plain(audio))
     if network.training:
         target = torch.rand_like(outputs[0].frame).round()
@@ -126,3 +127,30 @@ def test_fast_prediction_equals_the_plain_one(monkeypatch):
         network(audio)
         _, (fast, stock) = both_paths(network.eval(), audio, torch.float32, monkeypatch)
     torch.testing.assert_close(fast, stock)
+
+
+@pytest.mark.parametrize(("size", "rows", "time"), [(5, 1, 1), (8, 3, 11), (136, 4, 60)])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
+def test_gru_equals_the_stock_layer(size, rows, time, dtype, error):
+    torch.manual_seed(0)
+    gru = torch.nn.GRU(7, size, 2, batch_first=True, bidirectional=True)
+    x, weights = torch.randn(rows, time, 7, requires_grad=True), torch.randn(rows, time, 2 * size)
+    results = []
+    for output in (heads.bidirectional_gru(gru, x, dtype), gru(x)[0]):
+        results.append([output, *torch.autograd.grad(output, [x, *gru.parameters()], weights)])
+    for ours, stock in zip(*results, strict=True):
+        assert ours.dtype == torch.float32
+        assert (ours - stock).norm() <= error * stock.norm()
+    with torch.no_grad():
+        assert torch.equal(heads.bidirectional_gru(gru, x, dtype), results[0][0])
+
+
+@pytest.mark.filterwarnings("ignore:At least one mel filterbank")
+@pytest.mark.parametrize(
+    ("n_fft", "bands", "high"), [(512, 40, None), (64, 128, 300), (400, 7, 999)]
+)
+def test_grouped_bands_equal_the_whole_bank(n_fft, bands, high):
+    window, audio = torch.hann_window(n_fft), torch.randn(3, 4000)
+    mel = Mel(16000, n_fft, 100, bands, window, high=high)
+    spectra = torch.stft(audio, n_fft, 100, window=window, return_complex=True).abs().mT
+    torch.testing.assert_close(mel(audio), spectra @ mel.bank)

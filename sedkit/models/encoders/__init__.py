@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from sedkit.core.errors import InputError
 from sedkit.core.parts import Registry, Settings
 from sedkit.core.windows import Windowing, Windows
+from sedkit.models.device import autocast
 from sedkit.models.features import Features
 
 MIN_FRAMES = 8
@@ -64,8 +65,7 @@ class Encoder(nn.Module):
 
     def autocast(self, like: Tensor) -> torch.autocast:
         """A context in which stock layers compute in `compute_dtype`."""
-        reduced = self.compute_dtype == torch.bfloat16
-        return torch.autocast(like.device.type, torch.bfloat16, enabled=reduced)
+        return autocast(like.device, self.compute_dtype)
 
     def front(self, audio: Tensor) -> Features:
         """The part without weights or randomness, whose output may be cached.

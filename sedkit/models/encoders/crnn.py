@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from sedkit.core.errors import InputError
+from sedkit.models.device import autocast
 from sedkit.models.dynamic import DynamicConv
 from sedkit.models.encoders import Encoder
 from sedkit.models.frontend import Mel, Scaling, scaled_decibels
@@ -43,7 +44,7 @@ class GatedBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         portable = not x.is_cpu or torch.compiler.is_exporting()
         if portable or (torch.is_grad_enabled() and not self.training):
-            with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
+            with autocast(x.device, x.dtype):
                 return self.plain(x)
         return fused_block(x, self)
 

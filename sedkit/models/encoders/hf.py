@@ -125,9 +125,8 @@ class HfEncoder(Encoder):
         self.extractor = getattr(transformers, settings["feature_extractor_type"])(**settings)
         if config.model_type == "whisper":
             n_fft, hop, bands = settings["n_fft"], settings["hop_length"], settings["feature_size"]
-            self.mel = Mel(self.sample_rate, n_fft, hop, bands, torch.hann_window(n_fft), True)
-            self.mel.bank = torch.tensor(self.extractor.mel_filters, dtype=torch.float32)
-            self.mel.centres = self.mel.bank.argmax(0) * self.sample_rate / n_fft
+            window, bank = torch.hann_window(n_fft), torch.tensor(self.extractor.mel_filters)
+            self.mel = Mel(self.sample_rate, n_fft, hop, bands, window, True, bank=bank.float())
             self.stride, self.max_samples = 2 * hop, 2 * hop * config.max_source_positions
         elif hasattr(config, "conv_stride"):
             self.stride = math.prod(config.conv_stride)
