@@ -21,6 +21,7 @@ RUN_OPTIONS = [
     click.option("--max-steps", type=int, help="A budget that makes the run repeatable."),
     click.option("--seed", type=int),
     click.option("--force", is_flag=True, help="Discard the run that is in RUN."),
+    click.option("--alone", is_flag=True, help="Do not join the others of torchrun or srun."),
     click.argument("overrides", nargs=-1, metavar="[KEY=VALUE]..."),
 ]
 

@@ -1,25 +1,34 @@
 """Running a network over a stream of windows."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sedkit.core.audio import AudioInfo
-from sedkit.core.scores import Scores
+from sedkit.core.prefetch import ahead
 from sedkit.core.windows import Windows
 from sedkit.inference.sources import Audio, open_sources
+from sedkit.models.device import pinned, send
 from sedkit.models.heads import Prediction
-from sedkit.models.network import Network
+
+T = TypeVar("T")
+
+
+def batch_size(device: torch.device) -> int:
+    return 32 if device.type == "cpu" else 64
 
 
 def batches(windows: Iterable[np.ndarray], device: torch.device) -> Iterator[Tensor]:
-    windows = iter(windows)
-    size = 16 if device.type == "cpu" else 64
-    while batch := list(islice(windows, size)):
-        yield torch.from_numpy(np.stack(batch)).to(device)
+    """The next one is decoded while the network works on this one."""
+
+    def stacked(windows: Iterator[np.ndarray]) -> Iterator[Tensor]:
+        while batch := list(islice(windows, batch_size(device))):
+            yield pinned(torch.from_numpy(np.stack(batch)), device)
+
+    return (send(batch, device) for batch in ahead(stacked(iter(windows))))
 
 
 @torch.no_grad()
@@ -38,31 +47,11 @@ def window_means(
     return {name: np.mean([next(vectors) for _ in own], 0) for name, own in starts.items()}
 
 
-def score_windows(
-    network: Network,
-    forward: Callable[[Tensor], Prediction],
-    inputs: Iterable[np.ndarray],
-    windows: Windows,
-    clips: Mapping[str, AudioInfo],
-) -> tuple[Scores, np.ndarray]:
-    """Raw frame scores, and clip probabilities (clips, classes): the highest of any window.
-
-    `inputs` holds the windows of each clip in turn; `forward` is the network, or its part after
-    the front end.
-    """
-    tags: list[np.ndarray] = []
-
-    def outputs() -> Iterator[np.ndarray]:
-        for batch in batches(inputs, network.device):
-            with torch.no_grad():
-                prediction = forward(batch)
-            for frame, clip in zip(*(part.cpu().numpy() for part in prediction), strict=True):
-                tags.append(clip)
-                yield frame
-
-    stream, frames, clip_tags = outputs(), {}, []
-    for name, info in clips.items():
-        frames[name] = windows.stitch(info, stream)
-        clip_tags.append(np.max(tags, axis=0))
-        tags.clear()
-    return Scores.from_clips(network.classes, frames), np.stack(clip_tags)
+def outputs(
+    forward: Callable[[T], Prediction], inputs: Iterable[T]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each window's frame and clip probabilities, from batches of inputs."""
+    for batch in inputs:
+        with torch.no_grad():
+            prediction = forward(batch)
+        yield from zip(*(part.cpu().numpy() for part in prediction), strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 from sedkit.core.errors import InputError
 from sedkit.core.files import PathLike
 from sedkit.core.scores import Scores
-from sedkit.inference.batching import score_windows
+from sedkit.inference.batching import batches, outputs
 from sedkit.inference.detector import Detector, stored_kind
 from sedkit.inference.embedding import Embedder
 from sedkit.inference.ensemble import load_ensemble
@@ -35,8 +35,9 @@ class Model(Detector):
             for source in sources.values()
             for window in windows.cut(source.blocks(), windows.starts(source.info))
         )
-        clips = {name: source.info for name, source in sources.items()}
-        return score_windows(self.network, self.network, inputs, windows, clips)[0]
+        frames = (frame for frame, _ in outputs(self.network, batches(inputs, self.network.device)))
+        stitched = {name: windows.stitch(source.info, frames) for name, source in sources.items()}
+        return Scores.from_clips(self.classes, stitched)
 
     def save(self, folder: PathLike) -> None:
         save_model(Path(folder), self.network, self.card)

@@ -1,7 +1,6 @@
 """The output formats of `predict`: how one recording's part is made, and how parts are joined."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from sedkit.core.audio import mono_blocks
 from sedkit.core.errors import InputError
 from sedkit.core.events import Event
+from sedkit.core.prefetch import ahead
 from sedkit.formats import audacity, raven
 from sedkit.formats.labels import write_events
 from sedkit.formats.scores import write_score_file, write_store
@@ -58,7 +58,7 @@ class Output:
         scorer = scorer_for(model, rate, BATCH)
 
         def raw() -> Iterator[tuple[Frames, bool]]:
-            for block, last in _ahead(mono_blocks(path)):
+            for block, last in ahead(mono_blocks(path)):
                 yield scorer.push(block, last), last
                 heard(len(block) / rate)
 
@@ -137,12 +137,3 @@ def _stored(part: Path) -> Iterator[Frames]:
     with part.open("rb") as file:
         while file.peek(1):
             yield Frames(np.load(file), np.load(file))
-
-
-def _ahead(blocks: Iterator[tuple[np.ndarray, bool]]) -> Iterator[tuple[np.ndarray, bool]]:
-    """Decode the next block while the network works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, blocks, None)
-        while block := coming.result():
-            coming = pool.submit(next, blocks, None)
-            yield block

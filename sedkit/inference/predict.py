@@ -13,11 +13,11 @@ import torch
 from sedkit.core.audio import AudioInfo, audio_info
 from sedkit.core.errors import InputError, choices, log, some
 from sedkit.core.files import PathLike, fingerprint, visible_files
+from sedkit.core.progress import progress
 from sedkit.formats.folders import file_names
 from sedkit.formats.scores import check_score_folder
 from sedkit.inference.model import load
 from sedkit.inference.outputs import FOLDERS, FORMATS, SCORES, TABLES, Output
-from sedkit.inference.progress import progress
 from sedkit.inference.rolling import networks
 from sedkit.inference.sources import Audio, Item, name_audio
 from sedkit.inference.workspace import (
@@ -211,7 +211,14 @@ class _Job:
             f"Predicting {len(infos)} recordings ({timedelta(seconds=round(seconds))})"
             + (f"; {done} are already done." if done else ".")
         )
-        with progress(len(infos), seconds) as advance:
+        files, heard = 0, 0.0
+
+        def advance(more_files: int, more_seconds: float) -> None:
+            nonlocal files, heard
+            files, heard = files + more_files, heard + more_seconds
+            show(heard / max(seconds, 1e-9), f"{files} of {len(infos)} recordings")
+
+        with progress() as show:
             for group in _groups(infos):
                 self._compute(group, advance)
                 for clip in group:

@@ -12,7 +12,7 @@ from sedkit.core.audio import AudioInfo, Resampler
 from sedkit.core.events import Event
 from sedkit.core.scores import Scores, Threshold
 from sedkit.core.windows import Stitcher
-from sedkit.inference.batching import batches
+from sedkit.inference.batching import batches, outputs
 from sedkit.postprocess import PostProcessing
 from sedkit.postprocess.mixing import mix
 
@@ -87,12 +87,11 @@ class Scorer:
             return []
         audio = np.concatenate(self.held)
         cut = self.windows.cut([audio], [start - self.position for start in starts])
-        with torch.no_grad():
-            outputs = [self.network(one).frame.cpu() for one in batches(cut, self.network.device)]
+        frames = [frame for frame, _ in outputs(self.network, batches(cut, self.network.device))]
         # The recording's last window may start anywhere after this one.
         self.held, self.position = [audio[starts[-1] - self.position :]], starts[-1]
         self.started += len(starts)
-        return list(map(self.stitcher.add, starts, torch.cat(outputs).numpy()))
+        return list(map(self.stitcher.add, starts, frames))
 
 
 class Mixer:

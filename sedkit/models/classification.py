@@ -2,13 +2,12 @@
 
 from typing import Annotated, Literal
 
-import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
 from sedkit.core.errors import InputError
 from sedkit.models.encoders import Encoder
-from sedkit.models.features import Features, is_hidden, is_spectra
+from sedkit.models.features import Features, is_hidden, is_spectra, pooled
 from sedkit.models.heads import Head, Prediction
 from sedkit.models.network import Network
 
@@ -51,7 +50,7 @@ class ClassificationHead(Head):
         if isinstance(features, tuple) or is_hidden(features):
             raise InputError("head.pooling: this encoder hides the loudness. Set it to mean.")
         level = features.sum(2) if is_spectra(features) else features.abs()
-        weights = F.adaptive_avg_pool1d(level, frames.shape[1])[..., None] + 1e-12
+        weights = pooled(level, frames.shape[1])[..., None] + 1e-12
         return (frames * weights).sum(1) / weights.sum(1)
 
     def logits(self, embedding: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ An encoder with several branches has a tuple, with one such tensor for each.
 from collections.abc import Callable
 from typing import Any
 
+import torch.nn.functional as F
 from torch import Tensor
 
 Features = Tensor | Any
@@ -35,3 +36,10 @@ def is_hidden(part: Tensor) -> bool:
 def each_spectra(function: Callable[[Tensor], Tensor], features: Features) -> Features:
     """Apply a function to the branches that are spectra."""
     return each(lambda part: function(part) if is_spectra(part) else part, features)
+
+
+def pooled(sequence: Tensor, frames: int) -> Tensor:
+    """Adaptive average pooling of the last axis. MPS needs one length to divide the other."""
+    if sequence.is_mps:
+        return F.adaptive_avg_pool1d(sequence.cpu(), frames).to(sequence.device)
+    return F.adaptive_avg_pool1d(sequence, frames)

@@ -15,6 +15,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sedkit.models import ranks
+from sedkit.models.norms import whole_batch
+
 if TYPE_CHECKING:
     from sedkit.models.encoders.crnn import GatedBlock
 
@@ -126,7 +129,12 @@ class _AfterConvolution(torch.autograd.Function):
             *(part.permute(0, 3, 1, 2) for part in (d_x, y)),
             *(gamma, None, None, mean, inverse_std, True, eps, (True, True, True)),
         )
-        return d_y.permute(0, 2, 3, 1), None, None, d_gamma, d_beta, d_weight, d_bias
+        d_y = d_y.permute(0, 2, 3, 1)
+        if ranks.count() > 1:  # that took its two sums over this process's share alone
+            own = torch.stack([d_gamma * inverse_std, d_beta])
+            slope, shift = (own - ranks.mean(own)) * gamma * inverse_std * channels / y.numel()
+            d_y.addcmul_(y, slope).add_(shift - mean * slope)
+        return d_y, None, None, d_gamma, d_beta, d_weight, d_bias
 
 
 def _normalised_and_mapped(
@@ -180,8 +188,7 @@ def _first_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
         centre = moments[9, :9] / count
         covariance = (moments[:9, :9] / count - centre.outer(centre)).float()
         mean, variance = kernel @ centre.float() + conv.bias, (kernel @ covariance * kernel).sum(1)
-        norm.running_mean.lerp_(mean.detach(), norm.momentum or 0.0)
-        norm.running_var.lerp_(variance.detach() * count / (count - 1), norm.momentum or 0.0)
+        mean, variance = whole_batch(norm, mean, variance, count)
     scale = norm.weight * (variance + norm.eps).rsqrt()
     slopes, offset = kernel.T * scale, ((conv.bias - mean) * scale + norm.bias)[None]
     maps = torch.cat([slopes, offset]), torch.cat([slopes @ linear.weight.T, linear(offset)])
@@ -200,8 +207,9 @@ def _later_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
     y = y.contiguous(memory_format=torch.channels_last)
     mean, variance = norm.running_mean, norm.running_var
     if norm.training:
-        momentum = norm.momentum or 0.0
-        mean, variance = torch.batch_norm_update_stats(y.detach(), mean, variance, momentum)
+        # Given float32 running statistics, which this leaves alone, it answers in float32.
+        own = torch.batch_norm_update_stats(y.detach(), mean, variance, 0.0)
+        mean, variance = whole_batch(norm, *own, y[:, 0].numel())
     statistics = mean, (variance + norm.eps).rsqrt(), norm.eps
     parameters = norm.weight, norm.bias, linear.weight, linear.bias
     image = y.permute(0, 2, 3, 1).view(tail.shape)
@@ -221,7 +229,5 @@ def fused_block(x: Tensor, block: "GatedBlock") -> Tensor:
         divisor=math.prod(pool) * (1 - dropout),
         bits=keep_bits(rows, math.prod(row), dropout) if dropout else None,
     )
-    if block.norm.training and block.norm.num_batches_tracked is not None:
-        block.norm.num_batches_tracked += 1
     out = (_first_block if inputs == 1 and not x.requires_grad else _later_block)(x, block, tail)
     return out.view(clips, -1, *out.shape[2:]).permute(0, 3, 1, 2)

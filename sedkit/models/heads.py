@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from sedkit.core.parts import Registry
+from sedkit.models.device import pick
 from sedkit.models.encoders import Encoder
 from sedkit.models.features import Features
 from sedkit.models.recurrent import bidirectional_gru
@@ -18,8 +19,8 @@ class Prediction(NamedTuple):
     clip: Tensor
     """Probabilities, (batch, class). Papers call these "weak"."""
 
-    def rows(self, index: Tensor | slice) -> "Prediction":
-        return Prediction(self.frame[index], self.clip[index])
+    def rows(self, index: Tensor) -> "Prediction":
+        return Prediction(pick(self.frame, index), pick(self.clip, index))
 
 
 class Head(nn.Module):

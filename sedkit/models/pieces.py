@@ -23,7 +23,8 @@ def in_pieces(function: Callable[..., Tensor], row_bytes: int, *inputs: Tensor |
     assert first is not None
     allowed, piece = CPU_ACTIVATIONS, CPU_PIECE
     if first.is_cuda:
-        allowed = piece = int(GPU_SHARE * torch.cuda.mem_get_info(first.device)[1])
+        memory = torch.cuda.get_device_properties(first.device).total_memory
+        allowed = piece = int(GPU_SHARE * memory)
     learning = torch.is_grad_enabled()
     if torch.compiler.is_exporting() or len(first) * row_bytes <= (allowed if learning else piece):
         return function(*inputs)

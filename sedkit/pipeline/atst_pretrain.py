@@ -37,7 +37,12 @@ def stages(context: Context) -> list[Stage]:
         if afresh:
             set_aside(run)
         sedkit.pretrain(
-            audio=audio, output=run, config=options.config, overrides=changes, test_audio=held
+            audio=audio,
+            output=run,
+            config=options.config,
+            overrides=changes,
+            test_audio=held,
+            alone=True,
         )
 
     def probe(_: bool) -> None:

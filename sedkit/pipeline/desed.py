@@ -192,7 +192,12 @@ def _atst(size: str, options: Options, experiment: Experiment, changes: Settings
             set_aside(run)
         if given is None:
             sedkit.pretrain(
-                audio=audio, test_audio=reserved, output=run, config=config, overrides=changes
+                audio=audio,
+                test_audio=reserved,
+                output=run,
+                config=config,
+                overrides=changes,
+                alone=True,
             )
         elif given.is_dir():
             sedkit.load(given).save(run / "model")

@@ -128,7 +128,9 @@ class Experiment:
         def work(afresh: bool) -> None:
             if afresh:
                 set_aside(run)
-            sedkit.train(output=run, config=config, overrides=changes, init=init, **data)
+            sedkit.train(
+                output=run, config=config, overrides=changes, init=init, alone=True, **data
+            )
 
         inputs = [*data.values(), *init]
         return Stage(name, work, [run, run / "model"], inputs, training_settings(config, changes))

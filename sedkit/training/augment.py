@@ -14,6 +14,7 @@ from torch import Tensor
 from torchaudio.functional import phase_vocoder
 
 from sedkit.core.errors import InputError
+from sedkit.models.device import pick, send
 from sedkit.models.encoders import Encoder
 from sedkit.models.features import Features, branches, each, each_spectra, is_hidden, is_spectra
 from sedkit.models.network import Network
@@ -53,14 +54,15 @@ def draw_mixup(rows: int, groups: list[Tensor]) -> tuple[Tensor, Tensor]:
     """Each row's own weight and its partner: one Beta(0.2, 0.2) weight and one permutation for
     each group. Other rows keep to themselves."""
     weights, order = torch.ones(rows), torch.arange(rows)
-    for group in (group.cpu() for group in groups):
+    for group in groups:
         weights[group] = torch.distributions.Beta(0.2, 0.2).sample()
         order[group] = group[torch.randperm(len(group))]
     return weights, order
 
 
 def mix_rows(values: Tensor, weights: Tensor, order: Tensor) -> Tensor:
-    return torch.lerp(values[order], values, weights.to(values).view(-1, *[1] * (values.ndim - 1)))
+    weights = send(weights.to(values.dtype), values.device).view(-1, *[1] * (values.ndim - 1))
+    return torch.lerp(pick(values, order), values, weights)
 
 
 def mixup(batch: Batch, weights: Tensor, order: Tensor) -> Batch:
@@ -75,7 +77,7 @@ def mixup(batch: Batch, weights: Tensor, order: Tensor) -> Batch:
 def roll_clips(batch: Batch, spread: float) -> Batch:
     """Roll each clip by whole frames, with a deviation of `spread` of the window."""
     frames, device = batch.frames.shape[1], batch.frames.device
-    shifts = (torch.randn(len(batch), 1) * spread * frames).trunc().to(device)
+    shifts = send((torch.randn(len(batch), 1) * spread * frames).trunc(), device)
 
     def rolled(values: Tensor) -> Tensor:
         scale = round(values.shape[1] / frames, 1)  # spectra to a frame, the spare ones aside
@@ -109,6 +111,7 @@ def draw_sources(rows: int) -> Tensor:
 
 def hard_mixup(batch: Batch, sources: Tensor) -> Batch:
     """The sources' waveforms are added unscaled, and their labels joined."""
+    sources = send(sources, batch.tags.device)
     return replace(
         batch,
         inputs=batch.inputs[sources].sum(0),
@@ -133,14 +136,15 @@ def time_mask(audio: Tensor, rate: int, strength: int) -> Tensor:
     """Silence 5 x `strength` spans of 0.1 s in each clip; they may overlap."""
     span = min(rate // 10, audio.shape[1])
     starts = torch.randint(audio.shape[1] - span + 1, (len(audio), 5 * strength, 1))
-    return audio.scatter(1, (starts + torch.arange(span)).flatten(1).to(audio.device), 0.0)
+    silenced = send(starts, audio.device) + torch.arange(span, device=audio.device)
+    return audio.scatter(1, silenced.flatten(1), 0.0)
 
 
 def frequency_mask(spectra: Tensor, strength: int) -> Tensor:
     """Zero 2 x `strength` adjacent bands, placed anew in each clip."""
     bands, width = spectra.shape[2], 2 * strength
     place = torch.arange(bands) - torch.randint(max(1, bands - width + 1), (len(spectra), 1, 1))
-    return spectra.masked_fill(((place >= 0) & (place < width)).to(spectra.device), 0.0)
+    return spectra.masked_fill(send((place >= 0) & (place < width), spectra.device), 0.0)
 
 
 def filter_augment(spectra: Tensor, kind: Filter = "rct") -> Tensor:
@@ -161,7 +165,7 @@ def filter_augment(spectra: Tensor, kind: Filter = "rct") -> Tensor:
         ends = F.pad(F.pad(edges, (1, 0)), (0, 1), value=bands)
         along = (band - ends[stretch]) / (ends.diff()[stretch] - 1).clamp_min(1)
         decibels = decibels.lerp(points[..., stretch + 1], along)
-    return spectra * 10 ** (decibels / 20).to(spectra.device)
+    return spectra * send(10 ** (decibels / 20), spectra.device)
 
 
 def in_hertz(encoder: Any, features: Features, scale: Callable[[Tensor], Tensor]) -> Features:

@@ -14,13 +14,17 @@ import torch
 
 from sedkit.core.audio import AudioInfo, stream_audio
 from sedkit.core.clips import Clip
+from sedkit.core.errors import InputError
 from sedkit.core.files import atomic, fingerprint, stamp
 from sedkit.core.windows import Windows
 from sedkit.inference.batching import batches
+from sedkit.models import ranks
+from sedkit.models.device import send
 from sedkit.models.features import Features, branches, is_hidden
 from sedkit.models.network import Network
 
 LAYOUT_VERSION = 1  # raise it when the same settings would give other values
+CPU = torch.device("cpu")
 
 Depth = Literal["audio", "front", "frozen"]
 
@@ -32,9 +36,9 @@ class CachedWindows:
     places: list[tuple[Clip, int]]
     """Each row's clip, and the sample at which it starts."""
 
-    def rows(self, index: np.ndarray, device: torch.device | None = None) -> Features:
+    def rows(self, index: np.ndarray, device: torch.device = CPU) -> Features:
         parts = [
-            torch.from_numpy(self.values[name][index]).to(device).float()
+            send(torch.from_numpy(self.values[name][index]), device).float()
             for name in self.values.dtype.names or ()
         ]
         return parts[0] if len(parts) == 1 else tuple(parts)
@@ -97,12 +101,18 @@ class Cache:
             for clip, firsts in cuts:
                 yield from windows.cut(stream_audio(clip.path, windows.rate), firsts)
 
-        path = self.folder / f"{key}.windows"
-        if not path.exists() or path.stat().st_size != len(places) * record.itemsize:
-            with atomic(path) as temporary, temporary.open("wb") as file:
-                for batch in batches(decoded(), device):
-                    file.write(np.rec.fromarrays(self._convert(batch, depth), record).tobytes())
-                    if time.monotonic() > deadline:
-                        break
+        def filled() -> Path:
+            path = self.folder / f"{key}.windows"
+            if not path.exists() or path.stat().st_size != len(places) * record.itemsize:
+                with atomic(path) as temporary, temporary.open("wb") as file:
+                    for batch in batches(decoded(), device):
+                        file.write(np.rec.fromarrays(self._convert(batch, depth), record).tobytes())
+                        if time.monotonic() > deadline:
+                            break
+            return path
+
+        path = ranks.on_first(filled)
+        if not all(ranks.from_each(path.exists())):
+            raise InputError(f"{self.folder}: not every process sees it. Choose a shared folder.")
         values = np.memmap(path, record, "r")
         return CachedWindows(values, places[: len(values)])

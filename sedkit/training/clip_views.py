@@ -12,6 +12,7 @@ from pydantic import Field
 from torch import Tensor
 
 from sedkit.core.errors import InputError
+from sedkit.models.device import pick, send
 from sedkit.models.encoders import Encoder
 from sedkit.models.features import Features, is_spectra
 from sedkit.training import spectral
@@ -29,13 +30,13 @@ NOT_SHARES = {"mix", "crop", "filter"}
 def _others(clips: Tensor) -> Tensor:
     """For each clip another one of the batch, if there is one."""
     count = len(clips)
-    return clips[(torch.arange(count) + torch.randint(1, max(2, count), (count,))) % count]
+    return pick(clips, (torch.arange(count) + torch.randint(1, max(2, count), (count,))) % count)
 
 
 def mix(audio: Tensor, rows: Tensor, beta: float) -> Tensor:
     """A clip keeps a share of Beta(5, `beta`), and another clip supplies the rest."""
     own = torch.distributions.Beta(5.0, beta).sample((len(rows), 1))
-    return torch.lerp(_others(audio)[rows], audio[rows], own.to(audio))
+    return torch.lerp(_others(audio)[rows], audio[rows], send(own.to(audio.dtype), audio.device))
 
 
 def _moved(audio: Tensor, share: float, wrap: bool) -> Tensor:
@@ -72,7 +73,7 @@ def change_waveforms(audio: Tensor, strengths: Waveform, picks: int) -> Tensor:
     for turn in torch.rand(len(active), len(audio)).argsort(0)[:picks]:
         before, audio = audio, torch.empty_like(audio)
         for number, (change, strength) in enumerate(active):
-            rows = (turn == number).nonzero()[:, 0]
+            rows = send((turn == number).nonzero()[:, 0], audio.device)
             audio[rows] = change(before, rows, strength)
     return audio
 

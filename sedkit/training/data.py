@@ -1,21 +1,24 @@
 """Targets for windows, and the batch for each step."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import repeat
+from itertools import count, repeat
 
 import numpy as np
 import torch
 
 from sedkit.config import DataConfig
 from sedkit.core.clips import Clip
+from sedkit.core.prefetch import map_ahead
 from sedkit.core.scores import Scores
 from sedkit.core.windows import Windows
+from sedkit.models import ranks
 from sedkit.training.batch import Batch
 from sedkit.training.cache import CachedWindows
 
 MAX_REPEATS = 20
 EMPTY_PER_EVENTFUL = 2  # the most windows without events, for each with some, once balanced
+LOADERS = 4  # threads that read batches for a GPU
 
 
 def frame_targets(spans: np.ndarray, frames: int, classes: int, mode: str) -> np.ndarray:
@@ -138,9 +141,16 @@ class WindowSet:
         return Batch(self.cached.rows(rows), *map(torch.from_numpy, arrays))
 
 
+def own_share(rows: np.ndarray) -> np.ndarray:
+    """This process's rows. Where they do not divide evenly, the first ones are used again."""
+    processes = ranks.count()
+    return np.resize(rows, (-(-len(rows) // processes), processes))[:, ranks.rank()]
+
+
 class Sampler:
     """Each set is gone through in a new random order each time. A batch depends only on the seed
-    and the step, so a resumed run sees what an uninterrupted one would."""
+    and the step, so a resumed run sees what an uninterrupted one would. Each of several
+    processes gets its share of every set's rows."""
 
     def __init__(
         self,
@@ -149,7 +159,7 @@ class Sampler:
         seed: int,
         fresh: Callable[[int], Batch] | None = None,
     ) -> None:
-        """`fresh` gives further rows for a step."""
+        """`fresh` gives further rows for a step, on the device."""
         self.sets, self.seed, self.fresh = sets, seed, fresh
         self.sizes = {name: min(sizes[name], len(one.tags)) for name, one in sets.items()}
         self.steps_per_pass = {name: len(sets[name].pool) // n for name, n in self.sizes.items()}
@@ -163,9 +173,19 @@ class Sampler:
         generator = np.random.default_rng([self.seed, list(self.sets).index(name), number])
         return generator.permutation(self.sets[name].pool)
 
-    def batch(self, step: int) -> Batch:
-        parts = [self.fresh(step)] if self.fresh else []
+    def stored(self, step: int) -> Batch:
+        parts = []
         for name, size in self.sizes.items():
             number, place = divmod(step - 1, self.steps_per_pass[name])
-            parts.append(self.sets[name].batch(self._order(name, number)[place * size :][:size]))
+            rows = self._order(name, number)[place * size :][:size]
+            parts.append(self.sets[name].batch(own_share(rows)))
         return Batch.join(parts)
+
+    def batches(self, first: int, device: torch.device) -> Iterator[Batch]:
+        """From step `first` on. For a GPU they are read ahead; a CPU has no time to spare."""
+        stored: Iterator[Batch] = map(self.stored, count(first))
+        if device.type != "cpu":
+            stored = map_ahead(lambda n: self.stored(n).pinned(device), count(first), LOADERS)
+        for step, batch in enumerate(stored, first):
+            batch = batch.to(device)
+            yield Batch.join([self.fresh(step), batch]) if self.fresh else batch

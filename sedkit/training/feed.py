@@ -9,6 +9,7 @@ from sedkit.config import Config
 from sedkit.core.clips import Clip
 from sedkit.core.errors import InputError, log, some
 from sedkit.corpora import Corpus
+from sedkit.models import ranks
 from sedkit.training.cache import Cache, Depth
 from sedkit.training.data import Sampler, WindowSet
 from sedkit.training.methods import Method
@@ -71,4 +72,10 @@ def build_sampler(cache: Cache, corpus: Corpus, config: Config, method: Method) 
     if config.synth and cache.network.head.kind == "classifier":
         raise InputError("synth: scenes hold several events, so they train detectors only.")
     scenes = config.synth and method.uses_labels and Scenes(config, corpus, cache, depth).batch
-    return Sampler(sets, config.batch.model_dump(), config.seed, scenes or None)
+    sampler = Sampler(sets, config.batch.model_dump(), config.seed, scenes or None)
+    if uneven := [f"{n} {name}" for name, n in sampler.sizes.items() if n % ranks.count()]:
+        log.warning(
+            f"{some(uneven)} windows do not divide among {ranks.count()} processes, so some count "
+            "twice in each step. Batch sizes that are multiples of it avoid that."
+        )
+    return sampler

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from sedkit.core.files import PathLike, remove
 from sedkit.core.windows import Windows
 from sedkit.corpora import Corpus, Data, load_corpus
 from sedkit.inference.model import load
+from sedkit.models import ranks
 from sedkit.models.device import pick_device
 from sedkit.models.encoders import Encoder
 from sedkit.models.network import Network
@@ -26,6 +28,7 @@ from sedkit.training import initial
 from sedkit.training.budget import Budget
 from sedkit.training.cache import Cache
 from sedkit.training.feed import build_sampler, require_one_label
+from sedkit.training.launch import joined, require_same
 from sedkit.training.loop import CLOSING, Loop
 from sedkit.training.methods import METHODS
 from sedkit.training.module import TrainingModule
@@ -64,6 +67,7 @@ def train(
     max_steps: int | None = None,
     seed: int | None = None,
     force: bool = False,
+    alone: bool = False,
     started: float | None = None,
     **data: Any,
 ) -> Any:
@@ -71,12 +75,14 @@ def train(
 
     `init` names model folders to start from. The other keywords are the fields of `Data`: audio,
     labels, val_audio and so on. `max_time` is seconds or text such as "10m"; it counts from
-    `started` (`time.monotonic`), or from now.
+    `started` (`time.monotonic`), or from now. The processes of torchrun or srun train one model
+    together, unless `alone`.
     """
     started = time.monotonic() if started is None else started
     settings = budgeted(config, overrides, max_time, max_steps, seed)
-    corpus = load_corpus(Data(**data), settings.data.holdout, settings.data.weak_holdout)
-    return fit(corpus, settings, output, init, force, started)
+    with joined(settings.device, alone):
+        corpus = load_corpus(Data(**data), settings.data.holdout, settings.data.weak_holdout)
+        return fit(corpus, settings, output, init, force, started)
 
 
 def fit(
@@ -95,27 +101,29 @@ def fit(
     gifts = initial.plan(config, folders)
     sources = [*folders, *map(Path, filter(None, [config.method.get("teacher")]))]
     run.refuse_own(sources)
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    gpus = {} if device.type == "cpu" else {"devices": [device], "device_type": device.type}
+    with torch.random.fork_rng(**{"devices": []} | gpus), ExitStack() as held:
         config = suit(initial.fitted(config, gifts), corpus)
         first, main = split_stages(config)
         first = first and suit(first, corpus)
         network = _network(first or main, corpus)
         if network.head.kind == "classifier":
             require_one_label(corpus)
-        with run.claim(config, corpus.fingerprint(), force, [*map(initial.model_digest, sources)]):
-            cache = config.data.cache or run.cache
-            if run.model.exists():
-                log.info(f"{run.folder} is already finished. Pass --force to train it again.")
-            else:
-                if first:
-                    early = Run(run.first)
-                    if not early.model.exists():
-                        log.info("First stage.")
-                        _stage(early, network, gifts, cache, corpus, first, started)
-                    log.info("Second stage.")
-                    network, gifts = _network(main, corpus), initial.plan(main, [early.model])
-                _stage(run, network, gifts, cache, corpus, main, started)
-            remove(run.cache)
+        data, models = corpus.fingerprint(), [*map(initial.model_digest, sources)]
+        require_same(output=run.folder.resolve(), settings=config, data=(data, models))
+        ranks.on_first(lambda: held.enter_context(run.claim(config, data, force, models)))
+        cache, early = config.data.cache or run.cache, Run(run.first)
+        if ranks.on_first(run.model.exists):
+            log.info(f"{run.folder} is already finished. Pass --force to train it again.")
+        else:
+            if first:
+                if not ranks.on_first(early.model.exists):
+                    log.info("First stage.")
+                    _stage(early, network, gifts, cache, corpus, first, started)
+                log.info("Second stage.")
+                network, gifts = _network(main, corpus), initial.plan(main, [early.model])
+            _stage(run, network, gifts, cache, corpus, main, started)
+        ranks.on_first(lambda: remove(run.cache))
     return load(run.model, config.device, config.precision)
 
 
@@ -211,8 +219,7 @@ def _stage(
     card = _card(config, corpus, kind, **course, development=loop.best.figures, **epochs)
     if config.tune and kind == "detector" and development and len(development.truth):
         scores = loop.best_scores or development.raw_scores(network)
-        for_scores, for_events = tune_postprocessing(
-            scores, development.truth, config.postprocess, budget.deadline - CLOSING
-        )
+        tuning = scores, development.truth, config.postprocess, budget.deadline - CLOSING
+        for_scores, for_events = ranks.on_first(lambda: tune_postprocessing(*tuning))
         card = card.model_copy(update={"for_scores": for_scores, "for_events": for_events})
-    save_model(run.model, network, card)
+    ranks.on_first(lambda: save_model(run.model, network, card))

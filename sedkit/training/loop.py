@@ -1,32 +1,29 @@
 """Running the Lightning module: logs, development checks, checkpoints and the end of the budget."""
 
-import itertools
-import logging
 import math
 import signal
+import threading
 import time
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from statistics import fmean
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
-from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import Tensor
 
 from sedkit.core.errors import InputError, log
+from sedkit.core.progress import progress
 from sedkit.core.scores import Scores
+from sedkit.models import ranks
 from sedkit.models.network import Network
 from sedkit.training.data import Sampler
-from sedkit.training.display import Display
 from sedkit.training.history import History
 from sedkit.training.module import TrainingModule
 from sedkit.training.runs import Run
 from sedkit.training.selection import Development
+from sedkit.training.trainer import build_trainer, quiet_lightning
 
 CHECKPOINT_EVERY = 30.0  # seconds, or more where saving would take over a thirtieth of the time
 LOG_EVERY = 10  # steps
@@ -56,10 +53,12 @@ class Loop(pl.Callback):
         """`keep` is shown the network, step and figures of each check."""
         self.keep, self.history = keep, History()
         self.module, self.sampler, self.development, self.run = module, sampler, development, run
-        self.budget, self.display = module.budget, Display()
+        self.budget = module.budget
+        self.unread: list[tuple[int, dict[str, Any]]] = []
+        """Steps whose losses and figures are still on the device."""
         self.best, self.checks = Best(), 0
         self.best_scores: Scores | None = None
-        self.finished = False
+        self.finished = self.terminated = False
         self.step_seconds = self.check_seconds = self.all_check_seconds = self.save_seconds = 0.0
 
     def fit(self) -> None:
@@ -68,70 +67,74 @@ class Loop(pl.Callback):
         if self.finished:
             return
         self.saved = self.tick = time.monotonic()
-        self.origin = self.tick, self.budget.done(self.module.step)
-        device, logs = self.module.network.device, self.run.logs
-        loggers = (
-            TensorBoardLogger(logs, "tensorboard", default_hp_metric=False),
-            CSVLogger(logs, "csv"),
-        )
-        with _quiet_lightning(), self.display.bar:
-            trainer = pl.Trainer(
-                accelerator=device.type,
-                devices=[device.index] if device.type == "cuda" else 1,
-                plugins=[LightningEnvironment()],  # one process, also inside a cluster job
-                max_epochs=1,
-                gradient_clip_val=self.module.config.optimiser.clip,
-                logger=loggers,
-                callbacks=[self],
-                enable_checkpointing=False,
-                enable_progress_bar=False,
-                enable_model_summary=False,
-            )
-            batches = map(self.sampler.batch, itertools.count(self.module.step + 1))
+        module, device = self.module.train(), self.module.network.device
+        with quiet_lightning(), progress(self.budget.done(module.step), at_once=True) as self.show:
             try:
-                trainer.fit(self.module.train(), batches)
+                trainer = build_trainer(module, self, self.run.logs)
+                trainer.fit(module, self.sampler.batches(module.step + 1, device))
             except FloatingPointError as error:
                 raise InputError(
-                    f"Training diverged at step {self.module.step}: {error}. Any checkpoint in "
+                    f"Training diverged at step {module.step}: {error}. Any checkpoint in "
                     f"{self.run.folder} is from before that. Start again with a lower optimiser.lr."
                 ) from error
-            except SIGTERMException:  # raised between steps; it would exit with status 0
-                self._save(trainer)
-                raise SystemExit(128 + signal.SIGTERM) from None
-        self.module.to(device)  # Lightning leaves it on the CPU
+        module.to(device)  # Lightning leaves it on the CPU
+
+    def on_train_start(self, *_: Any) -> None:
+        """Lightning's handler of SIGTERM sends a message while the other processes await a
+        different one. It puts the program's own handler back at the end."""
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, lambda *_: setattr(self, "terminated", True))
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
-        module, budget, now = self.module, self.budget, time.monotonic()
-        state = (
-            *(p for p in module.network.parameters() if p.requires_grad),
-            *module.network.buffers(),
-        )
+        module, step = self.module, self.module.step
+        losses = {f"loss/{name}": term for name, term in module.terms.items()}
+        self.unread.append((step, losses | module.method.figures))
+        plans, terminated = zip(*ranks.from_each((self._plan(), self.terminated)), strict=True)
+        done, self.finished, check, save = plans[0]  # the first process's clock decides
+        save, logged = save or any(terminated), step % LOG_EVERY == 0 or step == 1 or self.finished
+        if logged or check or save or module.network.device.type == "cpu":
+            figures = self._read()
+            self.show(done, f"step {step}, loss {figures['loss/total']:.4f}")
+            if logged:
+                self._log(trainer, figures | {"lr": module.optimiser.param_groups[0]["lr"]})
+        if check:
+            self.checks = check
+            self._check(trainer)
+        if save:
+            self._save(trainer)
+        if any(terminated):
+            raise SystemExit(128 + signal.SIGTERM)
+        trainer.should_stop = self.finished
+        self.tick = time.monotonic()
+
+    def _plan(self) -> tuple[float, bool, int, bool]:
+        """The share done, whether that was the last step, the number of any check that is due,
+        and whether to save."""
+        step, budget, now = self.module.step, self.budget, time.monotonic()
+        self.step_seconds += (now - self.tick - self.step_seconds) / min(step, 10)
+        budget.reserve = self._closing_seconds()
+        done, finished = budget.done(step), budget.done(step, self.step_seconds) >= 1
+        due = int(done * self.module.config.selection.checks + 1e-9)
+        cost = self.all_check_seconds + self._check_seconds()
+        affordable = cost <= CHECK_SHARE * done * (budget.seconds or math.inf)
+        check = max(1, due) if finished or (due > self.checks and affordable) else 0
+        save = finished or now > self.saved + CHECKPOINT_EVERY * max(1, self.save_seconds)
+        return done, finished, check, save
+
+    def _read(self) -> dict[str, float]:
+        """Wait for the device, test the weights, and record the unread steps. Returns the last."""
+        network = self.module.network
+        state = *(p for p in network.parameters() if p.requires_grad), *network.buffers()
         weights = [tensor.detach() for tensor in state if tensor.is_floating_point()]
         if not math.isfinite(torch.nn.utils.get_total_norm(weights)):
             raise FloatingPointError("the weights are not finite")
-        self.step_seconds += (now - self.tick - self.step_seconds) / min(module.step, 10)
-        budget.reserve = self._closing_seconds()
-        done = budget.done(module.step)
-        self.finished = budget.done(module.step, self.step_seconds) >= 1
-        figures = {name: float(value) for name, value in module.method.figures.items()}
-        epoch = (module.step - 1) // module.epoch_steps
-        self.history.add(epoch, float(module.terms["total"]), figures)
-        if module.step % LOG_EVERY == 0 or module.step == 1 or self.finished:
-            losses = {f"loss/{name}": float(term) for name, term in module.terms.items()}
-            self._log(trainer, {**losses, **figures, "lr": module.optimiser.param_groups[0]["lr"]})
-        left = (now - self.origin[0]) * (1 - done) / max(1e-9, done - self.origin[1])
-        self.display.show(module.step, done, float(module.terms["total"]), left)
-
-        due = int(done * module.config.selection.checks + 1e-9)
-        cost = self.all_check_seconds + self._check_seconds()
-        affordable = cost <= CHECK_SHARE * done * (budget.seconds or math.inf)
-        if self.finished or (due > self.checks and affordable):
-            self.checks = due
-            self._check(trainer)
-        if self.finished or now > self.saved + CHECKPOINT_EVERY * max(1, self.save_seconds):
-            self._save(trainer)
-        trainer.should_stop = self.finished
-        self.tick = time.monotonic()
+        shares = ranks.from_each([{k: float(v) for k, v in one.items()} for _, one in self.unread])
+        for (step, names), *each in zip(self.unread, *shares, strict=True):
+            means = {name: fmean(one[name] for one in each if name in one) for name in names}
+            figures = {name: mean for name, mean in means.items() if not name.startswith("loss/")}
+            self.history.add((step - 1) // self.module.epoch_steps, means["loss/total"], figures)
+        self.unread.clear()
+        return means
 
     def _check_seconds(self) -> float:
         """Until a check has been timed, a forward pass counts as a third of a training step."""
@@ -156,7 +159,7 @@ class Loop(pl.Callback):
         if sum(figures.values()) >= sum(self.best.figures.values()):
             self.best = Best(step, figures, _learnt(network, self.module.network))
             self.best_scores = scores
-        self.keep(network, step, figures)
+        ranks.on_first(lambda: self.keep(network, step, figures))
         self.history.check(figures, self.module.config.schedule.patience)
         self.module.plateau_factor = self.history.factor
         if figures:
@@ -181,12 +184,12 @@ class Loop(pl.Callback):
             "seconds": self.budget.elapsed,
             "began": self.budget.began,
         }
-        self.run.save_state(state)
+        ranks.on_first(lambda: self.run.save_state(state))
         self.saved = time.monotonic()
         self.save_seconds = self.saved - start
 
     def _resume(self) -> None:
-        state, budget = self.run.load_state(), self.budget
+        state, budget = ranks.on_first(self.run.load_state), self.budget
         budget.began = budget.elapsed
         if state is None:
             return
@@ -206,19 +209,3 @@ def _learnt(network: Network, student: Network) -> dict[str, Tensor]:
     frozen = {p.data_ptr() for p in student.parameters() if not p.requires_grad}
     state = network.state_dict()
     return {key: t if t.data_ptr() in frozen else t.clone() for key, t in state.items()}
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Its tips and device reports concern settings that users of sedkit do not have."""
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning")
-        for logger in loggers:
-            logger.setLevel(logging.WARNING)
-        try:
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from sedkit.config import Config
+from sedkit.models import ranks
 from sedkit.models.network import Network
 from sedkit.training.batch import Batch, Progress
 from sedkit.training.budget import Budget
@@ -34,9 +35,10 @@ class TrainingModule(pl.LightningModule):
     def training_step(self, batch: Batch, _: int) -> Tensor:
         step, config = self.step + 1, self.config
         # Seeding each step makes a resumed run exact without storing any generator.
-        torch.manual_seed(hash((config.seed, step)) % 2**32)
-        epoch = self.step // self.epoch_steps
-        progress = Progress(step, self.budget.done(step), config.schedule.ramp, epoch)
+        torch.manual_seed((hash((config.seed, step)) + ranks.rank()) % 2**32)
+        done = self.budget.done(step)
+        done = ranks.from_each(done)[0] if self.budget.seconds else done  # one clock for all
+        progress = Progress(step, done, config.schedule.ramp, self.step // self.epoch_steps)
         factor = self.plateau_factor * learning_rate_factor(progress, config.schedule)
         self.optimisation.prepare(factor, progress.done)
         self.optimiser.zero_grad()

@@ -13,6 +13,7 @@ from sedkit.corpora.leaks import Recordings
 from sedkit.corpora.sets import read_unlabelled
 from sedkit.inference.embedding import Embedder
 from sedkit.training.fit import Paths, budgeted, fit, paths
+from sedkit.training.launch import joined
 from sedkit.training.methods import METHODS
 
 
@@ -21,6 +22,17 @@ def _clips(sources: Paths) -> Iterator[Clip]:
         yield from (
             [Clip(path.name, path, audio_info(path))] if path.is_file() else read_unlabelled(path)
         )
+
+
+def _corpus(audio: Paths, test_audio: Paths) -> Corpus:
+    clips = {clip.path.resolve(): clip for clip in _clips(audio)}
+    reserved = Recordings(_clips(test_audio))
+    kept = [clip for clip in clips.values() if not reserved.twin(clip)]
+    if len(kept) < len(clips):
+        log.warning(f"{len(clips) - len(kept)} recordings are test recordings, and are left out.")
+    if not kept:
+        raise InputError("No audio is left to pretrain on. Give --audio a folder of recordings.")
+    return Corpus((), [], [], kept, [], [])
 
 
 def pretrain(
@@ -35,6 +47,7 @@ def pretrain(
     max_steps: int | None = None,
     seed: int | None = None,
     force: bool = False,
+    alone: bool = False,
     started: float | None = None,
 ) -> Embedder:
     """Pretrain an encoder on files and folders of audio, except copies of `test_audio`.
@@ -48,11 +61,5 @@ def pretrain(
             f"{config}: needs labels. Use it with `sedkit train`, or choose a config such as "
             "atst_frame_tiny; a file of your own can extend one."
         )
-    clips = {clip.path.resolve(): clip for clip in _clips(audio)}
-    reserved = Recordings(_clips(test_audio))
-    kept = [clip for clip in clips.values() if not reserved.twin(clip)]
-    if len(kept) < len(clips):
-        log.warning(f"{len(clips) - len(kept)} recordings are test recordings, and are left out.")
-    if not kept:
-        raise InputError("No audio is left to pretrain on. Give --audio a folder of recordings.")
-    return fit(Corpus((), [], [], kept, [], []), settings, output, init, force, started)
+    with joined(settings.device, alone):
+        return fit(_corpus(audio, test_audio), settings, output, init, force, started)

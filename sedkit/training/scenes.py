@@ -1,6 +1,7 @@
 """Strongly labelled windows that are mixed anew for every step."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,11 @@ from sedkit.core.errors import InputError, log, some
 from sedkit.corpora import Corpus
 from sedkit.formats.labels import class_key
 from sedkit.formats.table import read_table
-from sedkit.models.features import each
 from sedkit.synth.bank import Bank, read_backgrounds, read_events, recording_sources
 from sedkit.synth.mixer import Mixer, SceneSettings
 from sedkit.training.batch import Batch
 from sedkit.training.cache import Cache, Depth
-from sedkit.training.data import frame_targets
+from sedkit.training.data import frame_targets, own_share
 
 STREAM = 1000  # sets these scenes apart from those that `sedkit synth` writes with the same seed
 
@@ -71,7 +71,8 @@ class Scenes:
 
     def batch(self, step: int) -> Batch:
         windows = self.cache.windows
-        scenes = [self.mixer.scene(step * self.size + row) for row in range(self.size)]
+        numbers = own_share(step * self.size + np.arange(self.size))
+        scenes = list(map(self.mixer.scene, numbers.tolist()))
         scale, targets = windows.rate / windows.hop, []
         for scene in scenes:
             spans = [
@@ -81,12 +82,10 @@ class Scenes:
             shape = windows.frames, len(self.classes)
             targets.append(frame_targets(np.reshape(spans, (-1, 3)), *shape, self.mode))
         audio = torch.from_numpy(np.stack([scene.audio for scene in scenes]))
-        inputs = each(
-            torch.Tensor.cpu, self.cache.features(audio.to(self.cache.network.device), self.depth)
-        )
         frames = torch.from_numpy(np.stack(targets))
-        known = torch.tensor(
-            [[not self.known or c in self.known for c in self.classes]] * self.size
-        )
-        masks = (known, torch.zeros(self.size, dtype=torch.bool)) if self.known else ()
-        return Batch(inputs, frames, (frames.amax(1) > 0).float(), known, known & False, *masks)
+        known = torch.tensor([not self.known or c in self.known for c in self.classes])
+        known = known.repeat(len(scenes), 1)
+        masks = (known, torch.zeros(len(scenes), dtype=torch.bool)) if self.known else ()
+        batch = Batch(audio, frames, (frames.amax(1) > 0).float(), known, known & False, *masks)
+        batch = batch.to(self.cache.network.device)
+        return replace(batch, inputs=self.cache.features(batch.inputs, self.depth))

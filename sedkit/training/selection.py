@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
-import torch
 
 from sedkit.config import Config
 from sedkit.core.clips import Clip
 from sedkit.core.events import Events
 from sedkit.core.scores import Scores
-from sedkit.inference.batching import score_windows
+from sedkit.inference.batching import batch_size, outputs
 from sedkit.metrics import PSDS1, PSDS2, intersection_f1, psds_each
+from sedkit.models import ranks
 from sedkit.models.network import Network
 from sedkit.training.cache import Cache
 
@@ -44,41 +45,34 @@ class Development:
         """The number of windows."""
         return sum(len(cached.values) for cached in self.features.values())
 
-    def _predict(self, network: Network, name: str) -> tuple[Scores, np.ndarray]:
-        clips = {clip.id: clip.info for clip in getattr(self, name)}
-        mode, cached = network.training, self.features[name]
+    def _outputs(self, network: Network, name: str) -> tuple[list[np.ndarray], np.ndarray]:
+        """Every window's frame and clip probabilities. Each process works out a share of them."""
+        cached, device, mode = self.features[name], network.device, network.training
+        own = np.array_split(np.arange(len(cached.values)), ranks.count())[ranks.rank()]
+        size = batch_size(device)
+        inputs = (cached.rows(own[n : n + size], device) for n in range(0, len(own), size))
         try:
-            network.eval()
-            scores, tags = score_windows(
-                network,
-                lambda rows: network.from_features(cached.rows(rows.cpu().numpy(), rows.device)),
-                np.arange(len(cached.values)),
-                self.windows,
-                clips,
-            )
+            found = list(outputs(network.eval().from_features, inputs))
         finally:
             network.train(mode)
+        frames, tags = zip(*chain.from_iterable(ranks.from_each(found)), strict=True)
         if np.isnan(tags).any():
             raise FloatingPointError("the development scores are NaN")
-        return scores, tags
+        return list(frames), np.stack(tags)
 
-    @torch.no_grad()
+    def _tags(self, network: Network, join: np.ufunc) -> np.ndarray:
+        """The weak clips' probabilities, each joined over its windows."""
+        firsts = [row for row, (_, start) in enumerate(self.features["weak"].places) if not start]
+        return join.reduceat(self._outputs(network, "weak")[1], firsts)
+
     def _accuracy(self, network: Network) -> dict[str, float]:
-        """A clip's probabilities are the mean of its windows'."""
-        cached, mode = self.features["weak"], network.training
-        pieces = np.array_split(np.arange(len(cached.values)), -(-len(cached.values) // 64))
-        network.eval()
-        outputs = [network.from_features(cached.rows(rows, network.device)).clip for rows in pieces]
-        network.train(mode)
-        firsts = [row for row, (_, start) in enumerate(cached.places) if not start]
-        totals = np.add.reduceat(torch.cat(outputs).cpu().numpy(), firsts)
-        if np.isnan(totals).any():
-            raise FloatingPointError("the development scores are NaN")
-        guesses = zip(totals.argmax(1), self.weak, strict=True)
+        guesses = zip(self._tags(network, np.add).argmax(1), self.weak, strict=True)
         return {"accuracy": float(np.mean([network.classes[k] in c.labels for k, c in guesses]))}
 
     def raw_scores(self, network: Network) -> Scores:
-        return self._predict(network, "strong")[0]
+        frames = iter(self._outputs(network, "strong")[0])
+        stitched = {clip.id: self.windows.stitch(clip.info, frames) for clip in self.strong}
+        return Scores.from_clips(network.classes, stitched)
 
     def measure(self, network: Network) -> tuple[dict[str, float], Scores | None]:
         """The figures whose sum is maximised, and the strong clips' raw scores.
@@ -103,5 +97,5 @@ class Development:
                 figures["intersection_f1"] = intersection_f1(post.events(raw), self.truth).macro
         tags = np.array([[name in clip.labels for name in network.classes] for clip in self.weak])
         if tags.any() and not (by_psds and figures):
-            figures["clip_f1"] = tag_f1(self._predict(network, "weak")[1], tags)
+            figures["clip_f1"] = tag_f1(self._tags(network, np.maximum), tags)
         return figures, raw

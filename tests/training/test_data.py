@@ -87,8 +87,8 @@ def test_sampler_caps_batches_and_goes_through_each_set(tmp_path):
     clips = [clip_at(write_noise(tmp_path / f"{i}.wav", seed=i)) for i in range(8)]
     sets = {"strong": window_set(store, clips[:6]), "weak": window_set(store, clips[6:])}
     sampler = Sampler(sets, {"strong": 2, "weak": 12}, seed=0)
-    assert (len(sampler.batch(1)), sampler.steps_per_epoch()) == (4, 1)
-    seen = [x for step in range(1, 7) for x in sampler.batch(step).inputs[:2, 0].tolist()]
+    assert (len(sampler.stored(1)), sampler.steps_per_epoch()) == (4, 1)
+    seen = [x for step in range(1, 7) for x in sampler.stored(step).inputs[:2, 0].tolist()]
     assert len(set(seen[:6])) == len(set(seen[6:])) == 6 and seen[:6] != seen[6:]
 
 

@@ -32,7 +32,7 @@ def train(run, data, config="quick", steps=4, changes=(), **keywords):
 def test_training_learns_logs_and_tunes(trained, toy):
     model = sedkit.load(trained / "model")
     assert model.classes == ("beep", "engine", "hiss", "siren")
-    assert sedkit.score(model.predict(toy["audio"]), toy["labels"]).psds2 > 0.5
+    assert sedkit.score(model.predict(toy["audio"]), toy["labels"]).event_f1.macro > 0.6
     assert set(model.card.for_events.threshold) == set(model.classes)
     with (trained / "logs/csv/version_0/metrics.csv").open() as file:
         assert {"loss/total", "lr", "development/psds1"} <= set(next(csv.reader(file)))

@@ -81,7 +81,7 @@ def test_teacher_averages_parameters_only_and_keeps_training():
     for _ in range(2):
         teacher.follow(student)
         seen.append(teacher.network.weight.item())
-    teacher.steps.fill_(5000)
+    teacher.steps = 5000
     teacher.follow(student)
     assert [*seen, teacher.network.weight.item()] == pytest.approx([4, 5, 5.002])
     assert teacher.network.running_mean == 0

@@ -1,6 +1,7 @@
 """Encoders turn a waveform into a sequence of feature vectors."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 import torch
 from torch import Tensor, nn
@@ -63,7 +64,7 @@ class Encoder(nn.Module):
         rates. Others have none."""
         return iter(())
 
-    def autocast(self, like: Tensor) -> torch.autocast:
+    def autocast(self, like: Tensor) -> AbstractContextManager[object]:
         """A context in which stock layers compute in `compute_dtype`."""
         return autocast(like.device, self.compute_dtype)
 

@@ -88,7 +88,7 @@ class CkConv(nn.Module):
         are the hidden features, and a constant for the last layer's bias."""
         kept = {} if self.kept is None else self.kept
         if length not in kept:
-            positions = torch.linspace(-1, 1, length).flip(0).to(self.bias)
+            positions = torch.linspace(-1, 1, length, device=self.bias.device).flip(0).to(self.bias)
             basis = F.pad(self.kernel(positions[:, None]), (0, 1), value=1).T
             weight = torch.cat([self.kernel.last.weight.T, self.kernel.last.bias[None]])
             kept[length] = basis, weight.unflatten(1, (len(self.bias), -1)).mT.contiguous()

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import torch
-import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from sedkit.core.errors import InputError
 from sedkit.core.parts import Settings
 from sedkit.models.encoders import ENCODERS, Encoder
-from sedkit.models.features import Features, is_hidden
+from sedkit.models.features import Features, is_hidden, pooled
 
 BRANCHES = ("cnn", "pretrained")
 Chance = Annotated[float, Field(ge=0, lt=1)]
@@ -98,5 +97,5 @@ class FusionEncoder(Encoder):
         if self.training and self.branch_dropout:
             other = other * (torch.rand_like(other[:, :1, :1]) >= self.branch_dropout)
         if other.shape[1] != local.shape[1]:
-            other = F.adaptive_avg_pool1d(other.mT, local.shape[1]).mT
+            other = pooled(other.mT, local.shape[1]).mT
         return self.project(torch.cat([local, other], 2))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from sedkit.config import Share
 from sedkit.core.errors import InputError, log
+from sedkit.models import ranks
 from sedkit.models.encoders.atst import BANDS, PATCH, AtstEncoder
 from sedkit.models.network import Network
 from sedkit.models.pieces import in_pieces
@@ -22,7 +23,7 @@ COLLAPSED = 0.1  # a spread under this means that all inputs get nearly the same
 
 
 class Projector(nn.Module):
-    """Linear, batch norm on the batch's own statistics, ReLU, linear.
+    """Linear, batch norm on the whole batch's own statistics, ReLU, linear.
 
     The statistics follow from the inputs' covariance, so the wide layer can run in pieces.
     """
@@ -36,8 +37,9 @@ class Projector(nn.Module):
         self.gain, self.bias = nn.Parameter(torch.ones(hidden)), nn.Parameter(torch.zeros(hidden))
 
     def forward(self, x: Tensor) -> Tensor:
-        x, weight = x - x.mean(0), self.first.weight
-        variance = (weight @ (x.T @ x / len(x)) * weight).sum(1).clamp_min(0)
+        rows = ranks.total(x.new_full((), len(x)))
+        x, weight = x - ranks.total(x.sum(0)) / rows, self.first.weight
+        variance = (weight @ (ranks.total(x.T @ x) / rows) * weight).sum(1).clamp_min(0)
         weight = weight * (self.gain * (variance + 1e-5).rsqrt())[:, None]
         return in_pieces(
             lambda rows: self.second(F.linear(rows, weight, self.bias).relu_()), 16 * len(weight), x
@@ -126,7 +128,9 @@ class Atst(Method):
     def _monitor(self, student: Tensor, teacher: Tensor, progress: Progress) -> None:
         """The spread is the mean deviation of normalised outputs: 1 if they fill the sphere."""
         for name, outputs in (("student_spread", student), ("teacher_spread", teacher)):
-            self.figures[name] = F.normalize(outputs).std(0).mean() * outputs.shape[1] ** 0.5
+            unit = F.normalize(outputs)
+            mean, square = ranks.mean(torch.stack([unit.mean(0), unit.square().mean(0)]))
+            self.figures[name] = (square - mean**2).relu().sqrt().mean() * unit.shape[1] ** 0.5
         if not self.warned and (spread := min(map(float, self.figures.values()))) < COLLAPSED:
             self.warned = True
             log.warning(

@@ -8,6 +8,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from sedkit.config import Share
+from sedkit.models import ranks
 from sedkit.models.classification import classification_head
 from sedkit.models.encoders.ckcnn import kernel_norms, shared_kernels
 from sedkit.models.features import each
@@ -77,10 +78,10 @@ class FixMatch(Method):
         return self.threshold + fallen * (COOLED - self.threshold)
 
     def losses(self, model: Network, batch: Batch, progress: Progress) -> dict[str, Tensor]:
-        head, encoder, known = classification_head(model), model.encoder, batch.has_tags.any(1)
-        labelled, unlabelled = batch.rows(known), batch.rows(~known)
+        head, encoder = classification_head(model), model.encoder
+        labelled, unlabelled = (batch.rows(batch.where(kind)) for kind in ("weak", "unlabelled"))
         count, others = len(labelled), len(unlabelled)
-        self.seen += labelled.tags.sum(0)
+        self.seen += ranks.total(labelled.tags.sum(0))
         views = [self.labelled_view(encoder, labelled.inputs)]
         if others:
             weak = self.views.weak(encoder, unlabelled.inputs)
@@ -108,7 +109,7 @@ class FixMatch(Method):
         """Probabilities. The limit on the offsets leaves sure guesses alone, in case the classes
         are not as common among the unlabelled clips as among the labelled."""
         guesses = (logits + self.offsets).softmax(1)
-        excess = guesses.mean(0) * self.seen.sum() / self.seen - 1
+        excess = ranks.mean(guesses.mean(0)) * self.seen.sum() / self.seen - 1
         self.offsets.sub_(ALIGNMENT_RATE * excess).clamp_(-self.alignment, self.alignment)
         return guesses
 

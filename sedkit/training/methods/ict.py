@@ -7,6 +7,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from sedkit.config import Share
+from sedkit.models.device import send
 from sedkit.models.features import Features, branches, is_spectra
 from sedkit.models.heads import Prediction
 from sedkit.models.network import Network
@@ -30,7 +31,7 @@ def frequency_warped(features: Features, groups: list[Tensor]) -> Features:
     # Scaling keeps 80 dB, so no deeper value may ring through the interpolation.
     floor = (1e-4 * spectra.amax((1, 2), keepdim=True)).clamp_min(1e-5)
     log = torch.maximum(spectra, floor).log()
-    for rows in groups:
+    for rows in (send(rows, log.device) for rows in groups):
         log[rows] = resized_crop(log[rows], HEIGHTS)
     return (*others, log.exp_()) if others else log.exp_()
 

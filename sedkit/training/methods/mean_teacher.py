@@ -22,7 +22,8 @@ def disagreement(
 ) -> dict[str, Tensor]:
     """As in the DCASE 2024 baseline, softly labelled rows are left out."""
     if batch.soft is not None:
-        student, teacher = student.rows(~batch.soft), teacher.rows(~batch.soft)
+        rows = batch.where("strong", "weak", "unlabelled")
+        student, teacher = student.rows(rows), teacher.rows(rows)
     return {
         "teacher_strong": weight * F.mse_loss(student.frame, teacher.frame),
         "teacher_weak": weight * weak_weight * F.mse_loss(student.clip, teacher.clip),

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from sedkit.config import Share
+from sedkit.models.device import pick
 from sedkit.models.heads import Prediction
 from sedkit.models.network import Network
 from sedkit.training import augment
@@ -31,7 +32,7 @@ def mix_consistency(original: Prediction, mixed: Prediction, sources: Tensor) ->
     """
     terms = []
     for alone, together in zip(original, mixed, strict=True):
-        highest = alone.detach()[sources].amax(0)
+        highest = pick(alone.detach(), sources).amax(0)
         present, absent = highest > SURE, highest < 1 - SURE
         terms.append(F.mse_loss(together * (present | absent), present.to(together.dtype)))
     return terms[0] + terms[1]

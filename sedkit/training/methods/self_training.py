@@ -9,6 +9,7 @@ from torch import Tensor
 
 from sedkit.config import Share
 from sedkit.core.parts import Settings
+from sedkit.models.device import send
 from sedkit.models.features import each, each_spectra
 from sedkit.models.network import Network
 from sedkit.training import spectral
@@ -69,7 +70,7 @@ class SelfTraining(Method):
         if progress.done > self.start:
             batch = self.pseudo_labelled(batch)
         else:
-            batch = batch.rows((batch.has_frames | batch.has_tags).any(1))
+            batch = batch.rows(batch.where("strong", "weak", "soft"))
         batch = self.distorted(batch)
         prediction = model.from_features(batch.inputs)
         weights = batch.has_frames[:, None]
@@ -83,10 +84,10 @@ class SelfTraining(Method):
     @torch.no_grad()
     def pseudo_labelled(self, batch: Batch) -> Batch:
         """Tags outrank the teacher: an absent class is 0 throughout, a present one peaks at 1."""
-        open_rows = ~batch.has_frames.any(1)
-        if not open_rows.any():
+        open_rows = batch.where("weak", "unlabelled")
+        if not len(open_rows):
             return batch
-        part = batch.rows(open_rows)
+        part, open_rows = batch.rows(open_rows), send(open_rows, batch.tags.device)
         guess = self.teacher.network.from_features(part.inputs)
         frame, clip = ((SHARPENING * output.logit(1e-6)).sigmoid() for output in guess)
         by_tags = part.tags[:, None] * frame / frame.amax(1, keepdim=True).clamp_min(FAINTEST)
@@ -109,7 +110,10 @@ class SelfTraining(Method):
             lambda part: spectral.recolour(part, self.band_warp, self.filter_db), view.features
         )
 
-        own, other = torch.arange(len(batch), device=device), torch.randperm(len(batch)).to(device)
+        own, other = (
+            torch.arange(len(batch), device=device),
+            send(torch.randperm(len(batch)), device),
+        )
         mixing = (torch.rand(len(batch), device=device) < self.mix) & (timed[other] | ~timed)
         if not self.mix_alike:
             mixing &= ~((tags > 0.5) & (tags[other] > 0.5)).any(1)
@@ -123,6 +127,7 @@ class SelfTraining(Method):
             torch.maximum(tags, tags[partner]),
             batch.has_frames,
             batch.has_frames | batch.has_tags,
+            kinds=batch.kinds,
         )
 
     def after_step(self, model: Network) -> None:

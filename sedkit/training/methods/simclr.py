@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
+from sedkit.models import ranks
 from sedkit.models.classification import classification_head
 from sedkit.models.encoders.ckcnn import kernel_norms, shared_kernels
 from sedkit.models.features import each
@@ -15,7 +16,9 @@ from sedkit.training.methods import Method
 
 
 def nt_xent(projections: Tensor, temperature: float) -> Tensor:
-    """Rows i and i + N of the 2N are views of one clip; each must find the other among all."""
+    """Rows i and i + N of the 2N are views of one clip; each must find the other among all,
+    those of other processes included."""
+    projections = ranks.stack(projections.unflatten(0, (2, -1))).transpose(0, 1).flatten(0, 2)
     unit, count = F.normalize(projections, dim=1), len(projections)
     similarity = (unit @ unit.T / temperature).fill_diagonal_(-torch.inf)
     return F.cross_entropy(similarity, torch.arange(count, device=unit.device).roll(count // 2))

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sedkit.config import Share
+from sedkit.models import ranks
 from sedkit.models.heads import Prediction
 from sedkit.models.network import Network
 from sedkit.training.augment import draw_mixup, mixup
@@ -13,12 +14,13 @@ from sedkit.training.methods import Method
 
 
 def masked_bce(probabilities: Tensor, targets: Tensor, known: Tensor) -> Tensor:
-    """The mean over the known entries, or 0 if there are none."""
+    """The mean over the known entries, or 0 if there are none. Over several processes, the mean of
+    their results is that of the whole batch."""
     weights = known.expand_as(targets).to(targets.dtype)
     # BCE would raise on NaN. This way the NaN reaches the weights, where the loop reports it.
     finite = probabilities.nan_to_num(), targets.nan_to_num()
     total = F.binary_cross_entropy(*finite, weights, reduction="sum")
-    return total / weights.sum().clamp_min(1)
+    return total * ranks.count() / ranks.total(weights.sum()).clamp_min(1)
 
 
 def label_losses(prediction: Prediction, batch: Batch, weak_weight: float = 1) -> dict[str, Tensor]:

@@ -15,14 +15,18 @@ class Teacher(nn.Module):
     Frozen weights are shared with the student.
     """
 
-    steps: Tensor
-
     def __init__(self, model: nn.Module, decay: float, evaluating: bool = False) -> None:
         super().__init__()
         frozen = {id(p): p for p in model.parameters() if not p.requires_grad}
         self.network: Any = copy.deepcopy(model, frozen).requires_grad_(False).train(not evaluating)
         self.decay, self.evaluating = decay, evaluating
-        self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
+        self.steps = 0  # saved like a buffer, but a buffer would be read back from a GPU
+
+    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
+        state[f"{prefix}steps"] = torch.tensor(self.steps)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
+        self.steps = int(state[f"{prefix}steps"])
 
     def train(self, mode: bool = True) -> "Teacher":
         return super().train(mode and not self.evaluating)
@@ -35,7 +39,7 @@ class Teacher(nn.Module):
     def follow(self, model: nn.Module, momentum: float | None = None) -> None:
         """`momentum` replaces m."""
         self.steps += 1
-        share = max(1 / (int(self.steps) + 1), 1 - self.decay) if momentum is None else 1 - momentum
+        share = max(1 / (self.steps + 1), 1 - self.decay) if momentum is None else 1 - momentum
         pairs = zip(self._averaged(self.network), self._averaged(model), strict=True)
         own, followed = zip(*(pair for pair in pairs if pair[0] is not pair[1]), strict=True)
         torch._foreach_lerp_(own, followed, share)
