@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs bench
 
 install: .venv/.installed
 
@@ -10,6 +10,11 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev .venv-oracles/.installed
 	$(BIN)/pytest -q
+
+bench: .venv/.installed-dev .venv-oracles/.installed
+	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/scoring.py
 
 docs: .venv/.installed
 	$(BIN)/python docs/commands.py

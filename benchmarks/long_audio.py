@@ -8,15 +8,13 @@ generated noise bursts. Times cover the whole command, with its start.
 
 import argparse
 import json
-import os
-import sys
 import tempfile
-import time
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import soundfile
+from timing import run_python
 
 from sedkit.core.audio import find_audio, stream_audio
 
@@ -38,19 +36,6 @@ def write_recording(path: Path, pieces: list[np.ndarray], samples: int, rate: in
                 break
 
 
-def measure(*arguments: object) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak MiB of one sedkit command."""
-    started, command = time.monotonic(), [sys.executable, "-m", "sedkit", *map(str, arguments)]
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    _, status, usage = os.wait4(
-        os.posix_spawn(command[0], command, os.environ, file_actions=quiet), 0
-    )
-    if status:
-        sys.exit("The command failed.")
-    peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return time.monotonic() - started, usage.ru_utime + usage.ru_stime, peak
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
@@ -62,18 +47,14 @@ def main() -> None:
     card = json.loads((options.model / "model.json").read_text())
     rate = options.rate or card.get("encoder", {}).get("sample_rate", 16000)
     pieces = material(options.audio, rate)
-    print("hours  wall s   CPU s  x real time  x by CPU time  peak MiB")
+    print("hours  wall s  x real time  peak MiB")
     for hours in options.hours:
         with tempfile.TemporaryDirectory() as folder:
             path, seconds = Path(folder, "long.wav"), hours * 3600
             write_recording(path, pieces, round(seconds * rate), rate)
             output = "-o", Path(folder, "out"), "--format", options.format
-            wall, cpu, peak = measure("predict", options.model, path, *output)
-        print(
-            f"{hours:5g} {wall:7.1f} {cpu:7.1f} {seconds / wall:12.0f} {seconds / cpu:14.0f} "
-            f"{peak:9.0f}",
-            flush=True,
-        )
+            wall, peak, _ = run_python("-m", "sedkit", "predict", options.model, path, *output)
+        print(f"{hours:5g} {wall:7.1f} {seconds / wall:12.0f} {1024 * peak:9.0f}", flush=True)
 
 
 if __name__ == "__main__":

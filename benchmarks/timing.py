@@ -1,23 +1,38 @@
-"""Timing several forms of one workload in turn, so that a machine's drift affects all alike."""
+"""Timing calls and whole processes (Linux and macOS)."""
 
-import statistics
+import os
+import subprocess
+import sys
+import tempfile
 import time
 
 
-def time_in_turn(steps, rounds):
-    """Each step's median seconds, after a round that warms up."""
-    seconds = {name: [] for name in steps}
-    for _ in range(1 + rounds):
-        for name, step in steps.items():
-            start = time.perf_counter()
-            step()
-            seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+def seconds_each(work, repeats, wait=lambda: None):
+    """The seconds of each call after one that warms up. `wait` lets a GPU finish."""
+    seconds = []
+    for _ in range(1 + repeats):
+        start = time.perf_counter()
+        work()
+        wait()
+        seconds.append(time.perf_counter() - start)
+    return seconds[1:]
 
 
-def print_ratios(steps, rounds, title=""):
-    """The first form is the one that the others are compared with."""
-    seconds = time_in_turn(steps, rounds)
-    reference = next(iter(seconds.values()))
-    for form, taken in seconds.items():
-        print(f"{title}{form:<9} {taken:6.2f} s  {reference / taken:5.2f}x")
+def run_python(*arguments, folder=None):
+    """A new interpreter's wall seconds, peak GiB and standard output.
+
+    A child's peak is at least its parent's size when it began, so the parent must stay small.
+    """
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
+        child = subprocess.Popen(command, stdout=output, stderr=errors, cwd=folder)
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0), errors.seek(0)
+        if child.returncode:
+            raise ChildProcessError(f"{' '.join(command)} failed:\n{errors.read()[-2000:]}")
+        return (
+            seconds,
+            usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20),
+            output.read(),
+        )

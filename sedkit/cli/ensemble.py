@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from sedkit.cli.process import keep_freed_memory
+from sedkit.cli.process import heavy
 from sedkit.cli.tune import echo_tuning, tuning_options
 
 
@@ -34,10 +34,9 @@ def _weights(context: click.Context, option: click.Parameter, text: str) -> str 
 @tuning_options
 def ensemble(**options: Any) -> None:
     """Combine models into a model, or folders of raw scores into a folder of scores."""
-    keep_freed_memory()
     import sedkit
 
-    result = sedkit.ensemble(**options)
+    result = heavy("ensemble")(**options)
     if options["labels"] and not isinstance(result, sedkit.Scores):
         echo_tuning(result.card.provenance["tuning"])
     click.echo(options["output"])

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from sedkit.cli.process import heavy
+
 
 @click.command()
 @click.argument("model", type=Path)
@@ -11,6 +13,4 @@ import click
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def export(model: Path, output: Path, force: bool) -> None:
     """Write MODEL as an ONNX file, with its front end and class names."""
-    import sedkit
-
-    click.echo(sedkit.export(model, output, force))
+    click.echo(heavy("export")(model, output, force))

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from sedkit.cli.process import heavy
+
 
 @click.command("import")
 @click.argument("checkpoint", type=Path)
@@ -21,6 +23,4 @@ import click
 @click.option("--force", is_flag=True, help="Replace the model that is in MODEL.")
 def import_checkpoint(**options: Any) -> None:
     """Make a model of a DESED_task, RCT, ATST-RCT, audiossl, ATST-SED or PretrainedSED file."""
-    import sedkit
-
-    click.echo(sedkit.import_checkpoint(**options))
+    click.echo(heavy("import_checkpoint")(**options))

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sedkit.cli.process import keep_freed_memory
+from sedkit.cli.process import heavy
 
 
 def _shard(context: click.Context, option: click.Option, text: str | None) -> Any:
@@ -37,7 +37,4 @@ def predict(model: Path, device: str, precision: str, **options: Any) -> None:
     A file that cannot be read is skipped, and the exit status is then 1. After that, or an
     interruption, the same command does only what is left.
     """
-    keep_freed_memory()
-    import sedkit
-
-    click.echo(sedkit.predict(sedkit.load(model, device, precision), **options))
+    click.echo(heavy("predict")(heavy("load")(model, device, precision), **options))

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from sedkit.cli.data import data_options
-from sedkit.cli.process import keep_freed_memory
+from sedkit.cli.process import heavy
 
 RUN_OPTIONS = [
     click.option("-o", "--output", required=True, type=Path, metavar="RUN", help="The run folder."),
@@ -32,6 +32,13 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def _echo_model(options: dict[str, Any]) -> None:
+    from sedkit.training.launch import find_launch
+
+    if options["alone"] or not (launch := find_launch()) or not launch.rank:
+        click.echo(options["output"] / "model")
+
+
 @click.command()
 @data_options
 @click.option("--config", default="quick", show_default=True, metavar="NAME|FILE")
@@ -39,11 +46,8 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 def train(**options: Any) -> None:
     """Train a model into RUN/model. The same command resumes an interrupted run."""
     started = time.monotonic()
-    keep_freed_memory()
-    import sedkit
-
-    sedkit.train(started=started, **options)
-    click.echo(options["output"] / "model")
+    heavy("train")(started=started, **options)
+    _echo_model(options)
 
 
 @click.command()
@@ -56,11 +60,8 @@ def train(**options: Any) -> None:
 def pretrain(**options: Any) -> None:
     """Train an encoder on audio without labels, for `train --init`."""
     started = time.monotonic()
-    keep_freed_memory()
-    import sedkit
-
-    sedkit.pretrain(started=started, **options)
-    click.echo(options["output"] / "model")
+    heavy("pretrain")(started=started, **options)
+    _echo_model(options)
 
 
 @click.command()
@@ -68,10 +69,7 @@ def pretrain(**options: Any) -> None:
 @data_options
 def probe(**options: Any) -> None:
     """Score a linear classifier on MODEL's frozen encoder, and on random weights."""
-    keep_freed_memory()
-    import sedkit
-
-    result = sedkit.probe(**options)
+    result = heavy("probe")(**options)
     click.echo(
         f"Accuracy {result.accuracy:.3f} on {result.clips} held-out recordings; "
         f"{result.random_accuracy:.3f} with random weights."

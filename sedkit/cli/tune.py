@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sedkit.cli.process import keep_freed_memory
+from sedkit.cli.process import heavy
 
 TUNING_OPTIONS = [
     click.option("--audio", type=Path, metavar="DIR", help="Development recordings."),
@@ -49,10 +49,8 @@ def echo_tuning(record: dict[str, Any]) -> None:
 @tuning_options
 def tune(grid: bool, **options: Any) -> None:
     """Choose MODEL's post-processing on development data, never on test data."""
-    keep_freed_memory()
-    import sedkit
     from sedkit.metrics import GRID_2022
 
-    model = sedkit.tune(grid=GRID_2022 if grid else None, **options)
+    model = heavy("tune")(grid=GRID_2022 if grid else None, **options)
     echo_tuning(model.card.provenance["tuning"])
     click.echo(options["output"])

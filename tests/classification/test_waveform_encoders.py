@@ -12,7 +12,7 @@ from sedkit.models.encoders.m11 import M11Encoder
 from sedkit.models.encoders.tcn import TcnEncoder
 from sedkit.models.long_convolution import long_convolution
 
-PLAIN = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/waveform_encoders.py"))
+PLAIN = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/stock_waveform.py"))
 
 
 @pytest.fixture(autouse=True)
