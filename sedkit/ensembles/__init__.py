@@ -9,7 +9,8 @@ from sedkit.core.files import PathLike
 from sedkit.core.scores import Scores
 from sedkit.ensembles.fitting import Plan
 from sedkit.ensembles.folders import ensemble_scores
-from sedkit.inference.detector import CARD, Detector
+from sedkit.inference.detector import Detector
+from sedkit.models.folder import CARD
 
 __all__ = ["ensemble"]
 

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from sedkit.core.errors import InputError
-from sedkit.inference.detector import CARD, Detector
+from sedkit.inference.detector import Detector
 from sedkit.inference.model import Model
+from sedkit.models.folder import CARD
 
 # Weight matrices of separate runs point in unrelated directions, and their mean detects nothing.
 LEAST_COSINE, LEAST_SIZE = 0.1, 256

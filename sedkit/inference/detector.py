@@ -12,8 +12,9 @@ from sedkit.core.events import Events
 from sedkit.core.files import PathLike, atomic
 from sedkit.core.scores import Scores
 from sedkit.inference.sources import Audio
+from sedkit.models.folder import CARD, WEIGHTS
 
-CARD, WEIGHTS, MEMBERS = "model.json", "model.safetensors", "members"
+MEMBERS = "members"
 
 
 class Detector(ABC):

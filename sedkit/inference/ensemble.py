@@ -3,20 +3,19 @@
 An ensemble's folder holds `model.json`, and a model folder for each member in `members/1` and on.
 """
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from sedkit.core.errors import InputError
 from sedkit.core.files import PathLike, atomic, write_json
-from sedkit.core.parts import explain
 from sedkit.core.scores import Scores
-from sedkit.inference.detector import CARD, MEMBERS, Detector, check_output
+from sedkit.inference.detector import MEMBERS, Detector, check_output
 from sedkit.inference.sources import Audio
+from sedkit.models.folder import CARD, parse_card
 from sedkit.postprocess import PostProcessing
 from sedkit.postprocess.mixing import mix
 
@@ -64,13 +63,7 @@ class Ensemble(Detector):
 
 def load_ensemble(folder: Path, load: Callable[[Path], Detector]) -> Ensemble:
     path = folder / CARD
-    stored = json.loads(path.read_bytes())
-    if isinstance(version := stored.get("format_version"), int) and version > FORMAT_VERSION:
-        raise InputError(f"{path}: was written by a later release. Upgrade sedkit.")
-    try:
-        card = EnsembleCard.model_validate(stored)
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from error
+    card = parse_card(path, EnsembleCard)
     members = []
     for number in range(1, len(card.weights) + 1):
         place = folder / MEMBERS / str(number)

@@ -1,22 +1,21 @@
 """The model folder: weights in `model.safetensors`, and all the rest in `model.json`."""
 
-import json
 from pathlib import Path
 from typing import Any, Literal
 
 import safetensors.torch
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from sedkit.core.errors import InputError
 from sedkit.core.files import atomic, write_json
-from sedkit.core.parts import Settings, explain
+from sedkit.core.parts import Settings
 from sedkit.core.windows import Windowing
+from sedkit.models.folder import CARD, WEIGHTS, parse_card
 from sedkit.models.network import Network
 from sedkit.postprocess import PostProcessing
 
 FORMAT_VERSION = 1
-CARD, WEIGHTS = "model.json", "model.safetensors"
 
 
 class ModelCard(BaseModel):
@@ -49,17 +48,7 @@ def read_card(folder: Path) -> ModelCard:
         inside = folder / "model"
         remedy = f"Use {inside}." if (inside / CARD).is_file() else "Give a folder like RUN/model."
         raise InputError(f"{folder}: not a model folder, as it has no {CARD}. {remedy}")
-    try:
-        stored = json.loads(path.read_bytes())
-        newer = stored["format_version"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path}: is damaged ({error}). Restore it from a copy.") from error
-    if newer:
-        raise InputError(f"{path}: was written by a later release. Upgrade sedkit.")
-    try:
-        return ModelCard.model_validate(stored)
-    except ValidationError as error:
-        raise InputError(f"{path}: {explain(error)}") from error
+    return parse_card(path, ModelCard)
 
 
 def load_model(folder: Path) -> tuple[Network, ModelCard]:

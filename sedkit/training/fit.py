@@ -21,8 +21,9 @@ from sedkit.inference.model import load
 from sedkit.models import ranks
 from sedkit.models.device import pick_device
 from sedkit.models.encoders import Encoder
+from sedkit.models.folder import CARD
 from sedkit.models.network import Network
-from sedkit.models.store import CARD, ModelCard, save_model
+from sedkit.models.store import ModelCard, save_model
 from sedkit.postprocess.tuning import tune_postprocessing
 from sedkit.training import initial
 from sedkit.training.budget import Budget

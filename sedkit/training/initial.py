@@ -15,8 +15,9 @@ from sedkit.core.parts import Settings
 from sedkit.formats.labels import class_key
 from sedkit.models.encoders import ENCODERS, Encoder
 from sedkit.models.encoders.fusion import BRANCHES
+from sedkit.models.folder import WEIGHTS
 from sedkit.models.network import Network
-from sedkit.models.store import WEIGHTS, ModelCard, read_card
+from sedkit.models.store import ModelCard, read_card
 
 HEAD_SHAPE = ("rnn", "rnn_size", "rnn_layers", "pooling")
 CONFIGS = {"crnn": "crnn", "atst": "atst_rnn", "hf": "whisper_crnn", "fusion": "atst_crnn_small"}

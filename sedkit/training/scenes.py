@@ -16,7 +16,7 @@ from sedkit.synth.bank import Bank, read_backgrounds, read_events, recording_sou
 from sedkit.synth.mixer import Mixer, SceneSettings
 from sedkit.training.batch import Batch
 from sedkit.training.cache import Cache, Depth
-from sedkit.training.data import frame_targets, own_share
+from sedkit.training.data import frame_targets, own_share, parted
 
 STREAM = 1000  # sets these scenes apart from those that `sedkit synth` writes with the same seed
 
@@ -62,7 +62,7 @@ class Scenes:
     def __init__(self, config: Config, corpus: Corpus, cache: Cache, depth: Depth) -> None:
         assert config.synth is not None
         self.cache, self.depth, self.classes = cache, depth, corpus.classes
-        self.size, self.mode = config.batch.synthetic, config.data.targets
+        self.size, self.data = config.batch.synthetic, config.data
         windows = cache.windows
         shape = {"seconds": windows.size / windows.rate, "rate": windows.rate}
         settings = validate(SceneSettings, config.synth.scene | shape, "synth.scene.")
@@ -80,7 +80,8 @@ class Scenes:
                 for e in scene.events
             ]
             shape = windows.frames, len(self.classes)
-            targets.append(frame_targets(np.reshape(spans, (-1, 3)), *shape, self.mode))
+            apart = parted(np.reshape(spans, (-1, 3)), self.data.gap)
+            targets.append(frame_targets(apart, *shape, self.data.targets))
         audio = torch.from_numpy(np.stack([scene.audio for scene in scenes]))
         frames = torch.from_numpy(np.stack(targets))
         known = torch.tensor([not self.known or c in self.known for c in self.classes])

@@ -1,12 +1,16 @@
+from itertools import count, islice
+
 import numpy as np
 import pytest
 import soundfile
+import torch
 from factories import write_noise
 
 from sedkit.config import DataConfig, load_config
 from sedkit.core.audio import audio_info
 from sedkit.core.clips import Clip
 from sedkit.core.events import Event
+from sedkit.core.prefetch import ahead, map_ahead
 from sedkit.core.windows import Windowing
 from sedkit.corpora import Corpus
 from sedkit.models.network import Network
@@ -88,6 +92,7 @@ def test_sampler_caps_batches_and_goes_through_each_set(tmp_path):
     sets = {"strong": window_set(store, clips[:6]), "weak": window_set(store, clips[6:])}
     sampler = Sampler(sets, {"strong": 2, "weak": 12}, seed=0)
     assert (len(sampler.stored(1)), sampler.steps_per_epoch()) == (4, 1)
+    assert next(sampler.batches(3, torch.device("meta"))).inputs.is_meta
     seen = [x for step in range(1, 7) for x in sampler.stored(step).inputs[:2, 0].tolist()]
     assert len(set(seen[:6])) == len(set(seen[6:])) == 6 and seen[:6] != seen[6:]
 
@@ -132,3 +137,13 @@ def test_close_events_are_parted_and_others_left_alone():
     expected = [[0, 7, 0], [9, 15.5, 0], [17.25, 18, 0], [30, 40, 0], [39, 45, 0], [16.5, 20, 1]]
     assert parted(np.array(spans[::-1], float), 2).tolist() == expected
     assert parted(np.zeros((0, 4)), 2).shape == (0, 4)
+
+
+def test_reading_ahead_keeps_the_order_and_passes_errors_on():
+    assert list(islice(map_ahead(lambda n: n * n, count(), 3), 6)) == [0, 1, 4, 9, 16, 25]
+    assert list(map_ahead(str, range(2), 4)) == ["0", "1"]
+    assert list(ahead(iter([0, "", 2]))) == [0, "", 2]
+    items = ahead(1 / n for n in (2, 0))
+    assert next(items) == 0.5
+    with pytest.raises(ZeroDivisionError):
+        next(items)

@@ -115,6 +115,9 @@ def test_fresh_scenes_match_their_targets_and_spare_test_sources(tmp_path):
     assert (loud == (batch.frames.amax(2) > 0)).float().mean() > 0.97
     assert torch.equal(scenes.batch(1).inputs, batch.inputs)
     assert not torch.equal(scenes.batch(2).inputs, batch.inputs)
+    wider = load_config("quick", overrides | {"data.gap": 12})
+    apart = Scenes(wider, corpus, scenes.cache, "audio").batch(1).frames
+    assert (apart <= batch.frames).all() and apart.sum() < batch.frames.sum()
     sedkit.train(output=tmp_path / "run", max_steps=2, overrides=overrides, **data)
 
 
