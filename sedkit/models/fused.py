@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sedkit.models import ranks
+from sedkit.models import ranks, winograd
 from sedkit.models.norms import whole_batch
 
 if TYPE_CHECKING:
@@ -195,15 +195,18 @@ def _first_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
     return _FromPatches.apply(patches.view(10, *tail.shape[:3]), tail, torch.stack(maps))
 
 
+def _convolved(x: Tensor, conv: torch.nn.Conv2d) -> Tensor:
+    assert conv.bias is not None
+    if winograd.pays(image := x.movedim(1, 3)):
+        return winograd.convolve(image, conv.weight, conv.bias).movedim(3, 1)
+    kernel = conv.weight.to(x.dtype, memory_format=torch.channels_last)
+    return F.conv2d(x, kernel, conv.bias.to(x.dtype), padding=1)
+
+
 def _later_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
     conv, norm, linear = block.conv, block.norm, block.linear
     assert norm.running_mean is not None and norm.running_var is not None
-    if isinstance(conv, torch.nn.Conv2d):
-        assert conv.bias is not None
-        kernel = conv.weight.to(x.dtype, memory_format=torch.channels_last)
-        y = F.conv2d(x, kernel, conv.bias.to(x.dtype), padding=1)
-    else:
-        y = conv(x)
+    y = _convolved(x, conv) if isinstance(conv, torch.nn.Conv2d) else conv(x)
     y = y.contiguous(memory_format=torch.channels_last)
     mean, variance = norm.running_mean, norm.running_var
     if norm.training:

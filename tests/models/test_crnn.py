@@ -6,7 +6,7 @@ import torch.nn.functional as F
 import torchaudio
 
 from sedkit.config import load_config
-from sedkit.models import fused, heads
+from sedkit.models import fused, heads, winograd
 from sedkit.models.encoders.crnn import CrnnEncoder, GatedBlock
 from sedkit.models.frontend import Mel, scaled_decibels
 from sedkit.models.heads import DetectionHead
@@ -154,3 +154,18 @@ def test_grouped_bands_equal_the_whole_bank(n_fft, bands, high):
     mel = Mel(16000, n_fft, 100, bands, window, high=high)
     spectra = torch.stft(audio, n_fft, 100, window=window, return_complex=True).abs().mT
     torch.testing.assert_close(mel(audio), spectra @ mel.bank)
+
+
+@pytest.mark.parametrize(("time", "bands"), [(1, 1), (8, 2), (9, 3), (10, 4), (12, 16), (7, 11)])
+def test_winograd_equals_the_direct_convolution(time, bands, monkeypatch):
+    monkeypatch.setattr(winograd, "PIECE", 500)
+    torch.manual_seed(0)
+    shapes = (5, time, bands, 6), (7, 6, 3, 3), (7,)
+    x, weight, bias = given = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    direct = F.conv2d(x.movedim(3, 1), weight, bias, padding=1).movedim(1, 3)
+    d_y = torch.randn_like(direct)
+    for ours, stock in zip(
+        *([y, *torch.autograd.grad(y, given, d_y)] for y in (winograd.convolve(*given), direct)),
+        strict=True,
+    ):
+        assert (ours - stock).norm() < 1e-5 * stock.norm()
