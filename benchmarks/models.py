@@ -1,54 +1,62 @@
 """Time sedkit's networks beside the same work in stock float32 PyTorch.
 
-    python benchmarks/models.py [WORKLOAD...] [--device cuda] [--rounds N] [--repeats N]
+    python benchmarks/models.py [WORKLOAD...] [--device cuda] [--repeats N] [--kept-only]
 
-The forms take turns, each in a new process, so that its allocator and its peak memory are its own.
+Each form has a process of its own, and so its own allocator and peak memory. They take turns at
+every call or, where they do not fit in memory together, run one after the other.
 """
 
 import argparse
-import json
+import os
 from pathlib import Path
 from statistics import median
 
-from timing import run_python
+from timing import Child, run_python
 
+# A title, the GiB that the stock form needs, and the number of timed calls.
 WORKLOADS = {
-    "crnn": "`crnn` step, 48 clips",
-    "crnn_rct": "`crnn_rct` step, 3 x 48 clips",
-    "atst_crnn": "`atst_crnn_small` step, 3 x 16 clips",
-    "predict": "CRNN prediction, 24 clips",
-    "atst_small": "ATST small features, 8 clips",
-    "atst_base": "ATST base features, 8 clips",
-    "tcn": "TCN step, 16 clips of 1 s",
-    "ckcnn": "CKCNN step, 16 clips of 1 s",
+    "crnn": ("`crnn` step, 48 clips", 7, 5),
+    "crnn_rct": ("`crnn_rct` step, 3 x 48 clips", 18, 2),
+    "atst_crnn": ("`atst_crnn_small` step, 3 x 8 clips", 7, 3),
+    "predict": ("CRNN prediction, 24 clips", 2, 7),
+    "atst_small": ("ATST small features, 8 clips", 2, 7),
+    "atst_base": ("ATST base features, 8 clips", 2, 5),
+    "tcn": ("TCN step, 16 clips of 1 s", 4, 3),
+    "ckcnn": ("CKCNN step, 16 clips of 1 s", 11, 3),
 }
+MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
 SCRIPT = Path(__file__).with_name("workloads.py")
 HAS_BFLOAT16 = "from sedkit.models.device import *; print(+has_bfloat16(pick_device('{}')))"
 
 
-def measure(name, forms, options):
-    """Each form's median seconds and highest GiB. A form that fails, as for want of memory, is
-    reported and left out."""
-    seconds, peaks = {form: [] for form in forms}, {}
-    for _ in range(options.rounds):
-        for form in list(seconds):
-            try:
-                _, peak, printed = run_python(SCRIPT, name, *form, options.device, options.repeats)
-            except ChildProcessError as error:
-                print(error)
-                del seconds[form]
-                continue
-            seconds[form] += json.loads(printed)
-            peaks[form] = max(peak, peaks.get(form, 0))
-    return {form: (median(times), peaks[form]) for form, times in seconds.items()}
+def in_turn(name, forms, device, repeats):
+    """Each form's median seconds and peak GiB."""
+    children = {}
+    for form in forms:
+        children[form] = Child(SCRIPT, name, *form, device, repeats)
+        children[form].read()
+    turns = [[float(child.ask()) for child in children.values()] for _ in range(repeats)]
+    medians = map(median, zip(*turns, strict=True))
+    return {form: (next(medians), child.finish()[0]) for form, child in children.items()}
+
+
+def measure(name, forms, device, repeats):
+    _, stock_needs, usual = WORKLOADS[name]
+    needs = sum(stock_needs * (1 if precision == "stock" else 0.5) for precision, _ in forms)
+    results = {}
+    for group in [forms] if needs < 0.9 * MEMORY else [[form] for form in forms]:
+        if group[0][0] == "stock" and stock_needs > 0.9 * MEMORY:
+            print(f"The stock form of {name} needs {stock_needs} GiB, and was not timed.")
+        else:
+            results |= in_turn(name, group, device, repeats or usual)
+    return results
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--rounds", type=int, default=1, help="Turns that each form takes.")
-    parser.add_argument("--repeats", type=int, default=3, help="Timed calls in a turn.")
+    parser.add_argument("--repeats", type=int, help="Timed calls of each form.")
     parser.add_argument("--kept-only", action="store_true", help="Leave out the shipped heap.")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
@@ -60,11 +68,11 @@ def main():
     print("| Workload | Form | Heap | Seconds | Host GiB | Against stock, kept | Shipped |")
     print("|---" * 7 + "|")
     for name in options.workloads or WORKLOADS:
-        results = measure(name, forms, options)
+        results = measure(name, forms, options.device, options.repeats)
         for form, (seconds, peak) in results.items():
             stocks = (results.get(("stock", heap)) for heap in ("kept", "shipped"))
             ratios = [f"{one[0] / seconds:.2f}" if one else "" for one in stocks]
-            cells = WORKLOADS[name], *form, f"{seconds:.3g}", f"{peak:.1f}", *ratios
+            cells = WORKLOADS[name][0], *form, f"{seconds:.3g}", f"{peak:.1f}", *ratios
             print("|", " | ".join(cells), "|", flush=True)
     if not reduced:
         print("This device does not compute in bfloat16, so that form was not timed.")

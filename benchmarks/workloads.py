@@ -1,18 +1,18 @@
-"""One form of one workload in this process, for models.py. It prints each repeat's seconds."""
+"""One form of one workload in this process, for models.py.
 
-import json
+It waits for a line on standard input before each timed call, and then prints the seconds.
+"""
+
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 import stock
 import torch
 from stock_waveform import plain_ckcnn, plain_tcn
-from timing import seconds_each
 
 import sedkit
 from sedkit.cli.process import keep_freed_memory
@@ -24,20 +24,28 @@ from sedkit.models.store import ModelCard
 from sedkit.synth.toy import write_toy_set
 
 
-@dataclass(frozen=True)
+@dataclass
 class Form:
     precision: str
     """Or `stock`."""
     device: torch.device
     repeats: int
     folder: Path
+    calls: int = 0
+    started: float = 0.0
 
-    def wait(self):
+    def lap(self, parts=1):
+        """Call at the end of each piece of work. The first one only warms up."""
         if self.device.type != "cpu":
             torch.accelerator.synchronize()
+        print((time.perf_counter() - self.started) / parts if self.calls else "ready", flush=True)
+        sys.stdin.readline()
+        self.calls, self.started = self.calls + 1, time.perf_counter()
 
-    def time(self, work):
-        return seconds_each(work, self.repeats, self.wait)
+    def time(self, work, parts=1):
+        for _ in range(1 + self.repeats):
+            work()
+            self.lap(parts)
 
     def encoder(self, **settings):
         encoder = ENCODERS.build(settings).to(self.device)
@@ -53,7 +61,7 @@ def training(form, config, labelled=12, copies=1, atst=0):
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
     sets = {"audio": "strong", "weak_audio": "weak", "unlabelled": "none", "val_audio": "strong"}
-    data, updates = {key: form.folder / key for key in sets}, []
+    data = {key: form.folder / key for key in sets}
     for seed, (key, kind) in enumerate(sets.items()):
         write_toy_set(data[key], 2 if key == "val_audio" else 2 * labelled, kind, seed, seconds=10)
         if kind != "none":
@@ -61,19 +69,16 @@ def training(form, config, labelled=12, copies=1, atst=0):
     batch = {"strong": labelled, "weak": labelled, "unlabelled": 2 * labelled}
     changes = {"batch": batch, "device": str(form.device), "precision": form.precision}
     changes |= {"selection.checks": 1, "data.weak_holdout": 0}
-    register_optimizer_step_post_hook(lambda *_: (form.wait(), updates.append(time.perf_counter())))
+    register_optimizer_step_post_hook(lambda *_: form.lap())
     run = {"output": form.folder / "run", "max_steps": 1 + form.repeats}
     sedkit.train(config=config, overrides=changes, **run, **data)
-    return [later - earlier for earlier, later in pairwise(updates)]
 
 
 def prediction(form, batches=4):
     """Seconds for 24 clips. sedkit's form goes from WAV files to a table of events."""
     if form.precision == "stock":
         work = stock.prediction(24, form.device)
-        return [
-            seconds / batches for seconds in form.time(lambda: [*(work() for _ in range(batches))])
-        ]
+        return form.time(lambda: [work() for _ in range(batches)], batches)
     config, classes = load_config("crnn"), tuple("abcdefghij")
     parts = {"encoder": config.encoder, "head": config.head, "classes": classes}
     post = {"for_scores": config.postprocess, "for_events": config.postprocess}
@@ -81,7 +86,7 @@ def prediction(form, batches=4):
     model = sedkit.Model(network, ModelCard(window=config.window, **parts, **post))
     write_toy_set(form.folder / "audio", 24 * batches, "none", 0, seconds=10)
     paths = form.folder / "audio", form.folder / "events.tsv"
-    return [s / batches for s in form.time(lambda: sedkit.predict(model, *paths, force=True))]
+    return form.time(lambda: sedkit.predict(model, *paths, force=True), batches)
 
 
 def features(form, size, width):
@@ -108,7 +113,7 @@ def classifier_step(form, name, plain):
 WORKLOADS = {
     "crnn": partial(training, config="crnn"),
     "crnn_rct": partial(training, config="crnn_rct", copies=3),
-    "atst_crnn": partial(training, config="atst_crnn_small", labelled=4, copies=3, atst=384),
+    "atst_crnn": partial(training, config="atst_crnn_small", labelled=2, copies=3, atst=384),
     "predict": prediction,
     "atst_small": partial(features, size="small", width=384),
     "atst_base": partial(features, size="base", width=768),
@@ -121,5 +126,4 @@ if __name__ == "__main__":
     if heap == "kept":
         keep_freed_memory()
     with tempfile.TemporaryDirectory() as folder:
-        form = Form(precision, torch.device(device), int(repeats), Path(folder))
-        print(json.dumps(WORKLOADS[name](form)))
+        WORKLOADS[name](Form(precision, torch.device(device), int(repeats), Path(folder)))

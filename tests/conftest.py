@@ -1,8 +1,12 @@
+import os
+
 import pytest
 from factories import TINY
 
 import sedkit
 from sedkit.synth.toy import write_toy_set
+
+os.environ["SEDKIT_DEVICE"] = "cpu"  # where runs repeat bit for bit
 
 
 @pytest.fixture(scope="session")

@@ -20,8 +20,10 @@ def _bar() -> Iterator[Show]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
     columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
-    settings = {"transient": True, "redirect_stdout": False}
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=2, **settings) as bar:  # type: ignore[arg-type]
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, refresh_per_second=2, transient=True, redirect_stdout=False
+    ) as bar:
         task = bar.add_task("", total=1.0)
         yield lambda done, text: bar.update(task, completed=done, description=text)
 
@@ -40,13 +42,14 @@ def _lines(at_once: bool) -> Iterator[Show]:
 
 
 @contextmanager
-def progress(before: float = 0.0, at_once: bool = False) -> Iterator[Show]:
+def progress(before: float = 0.0, lengthy: bool = False) -> Iterator[Show]:
     """Yield a function that shows the share done and a text, with the time left.
 
-    `before` is the share that was done earlier. With `at_once`, a log's first line does not wait.
+    `before` is the share that was done earlier. A `lengthy` job has its bar unless warnings are
+    off too, and its first line at once.
     """
-    started, terminal = time.monotonic(), sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-    with _bar() if terminal else _lines(at_once) as show:
+    started, level = time.monotonic(), logging.WARNING if lengthy else logging.INFO
+    with _bar() if sys.stderr.isatty() and log.isEnabledFor(level) else _lines(lengthy) as show:
 
         def with_time(done: float, text: str) -> None:
             left = (time.monotonic() - started) * max(0, 1 - done) / max(1e-6, done - before)

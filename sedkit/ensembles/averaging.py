@@ -63,6 +63,8 @@ def averaged(models: Sequence[Model], weights: np.ndarray) -> Model:
     with torch.no_grad():
         for key, value in network.state_dict().items():
             if value.is_floating_point():
-                parts = (w * state[key].double() for w, state in zip(shares, states, strict=True))
-                value.copy_(sum(parts, torch.zeros((), device=value.device)))
+                parts = (
+                    w * state[key].cpu().double() for w, state in zip(shares, states, strict=True)
+                )
+                value.copy_(sum(parts, torch.zeros(())).to(value.dtype))
     return Model(network, last.card)

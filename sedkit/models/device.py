@@ -1,5 +1,6 @@
 """Where and in which precision a network runs."""
 
+import os
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
@@ -10,7 +11,8 @@ from sedkit.core.errors import InputError
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    """`auto` is the first of CUDA, Apple's MPS and the CPU that is there."""
+    """`auto` is the first of CUDA, Apple's MPS and the CPU that is there, or SEDKIT_DEVICE."""
+    name = (name == "auto" and os.environ.get("SEDKIT_DEVICE")) or name
     if name == "auto":
         # MPS has the Fourier transforms from macOS 14 on.
         apple = torch.backends.mps.is_available() and torch.backends.mps.is_macos_or_newer(14, 0)

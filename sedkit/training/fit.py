@@ -1,5 +1,6 @@
 """From data and a config to a saved model."""
 
+import gc
 import json
 import time
 from collections.abc import Sequence
@@ -124,6 +125,8 @@ def fit(
                 log.info("Second stage.")
                 network, gifts = _network(main, corpus), initial.plan(main, [early.model])
             _stage(run, network, gifts, cache, corpus, main, started)
+        # NFS and Windows keep a file that is still mapped, and Lightning's cycles hold the cache.
+        ranks.from_each(gc.collect())
         ranks.on_first(lambda: remove(run.cache))
     return load(run.model, config.device, config.precision)
 

@@ -68,7 +68,7 @@ class Loop(pl.Callback):
             return
         self.saved = self.tick = time.monotonic()
         module, device = self.module.train(), self.module.network.device
-        with quiet_lightning(), progress(self.budget.done(module.step), at_once=True) as self.show:
+        with quiet_lightning(), progress(self.budget.done(module.step), lengthy=True) as self.show:
             try:
                 trainer = build_trainer(module, self, self.run.logs)
                 trainer.fit(module, self.sampler.batches(module.step + 1, device))

@@ -91,4 +91,7 @@ def test_auto_prefers_cuda_and_then_mps(cuda, macos, expected, monkeypatch):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: macos)
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda major, _: macos >= major)
     monkeypatch.setattr(torch, "empty", lambda _, device: type("Empty", (), {"device": device}))
+    monkeypatch.delenv("SEDKIT_DEVICE", raising=False)
     assert devices.pick_device() == expected
+    monkeypatch.setenv("SEDKIT_DEVICE", "cuda:3")
+    assert [devices.pick_device(name) for name in ("auto", "cpu")] == ["cuda:3", "cpu"]

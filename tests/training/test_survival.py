@@ -14,6 +14,7 @@ from factories import TINY, options
 
 import sedkit
 from sedkit.synth.toy import write_toy_set
+from sedkit.training import fit
 
 STEPS, SETTINGS = 12, TINY["quick"] | {"tune": False}
 # The command line, in a process that meets a fault while it writes its fourth checkpoint.
@@ -80,3 +81,11 @@ def test_an_unfinished_run_of_format_1_goes_on_to_its_own_result(tmp_path, caplo
     assert "after step 3" in caplog.text
     files = run / "model" / "model.safetensors", run / "expected.safetensors"
     torch.testing.assert_close(*map(safetensors.torch.load_file, files), atol=2e-3, rtol=1e-3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's memory maps")
+def test_the_cache_is_unmapped_before_it_is_deleted(toy, tmp_path, monkeypatch):
+    maps = []
+    monkeypatch.setattr(fit, "remove", lambda _: maps.append(Path("/proc/self/maps").read_text()))
+    sedkit.train(output=tmp_path, max_steps=2, overrides=SETTINGS, **toy)
+    assert list(tmp_path.glob("cache/*.windows")) and f"{tmp_path}/cache" not in maps[-1]
