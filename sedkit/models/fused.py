@@ -149,7 +149,7 @@ class _FromPatches(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, patches: Tensor, tail: _Tail, maps: Tensor) -> Tensor:
-        ctx.tail, ctx.maps = tail, maps.to(patches.dtype)
+        ctx.tail, ctx.maps = tail, maps
         ctx.save_for_backward(patches)
         out = tail.output(patches)
         for rows in tail.pieces():
@@ -184,7 +184,7 @@ def _first_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
     if norm.training:
         count, moments = x.numel(), torch.zeros(10, 10, dtype=torch.float64)
         for piece in patches.flatten(1).split(PIECE // 16, 1):
-            moments += (exact := piece.float()) @ exact.T
+            moments += piece @ piece.T
         centre = moments[9, :9] / count
         covariance = (moments[:9, :9] / count - centre.outer(centre)).float()
         mean, variance = kernel @ centre.float() + conv.bias, (kernel @ covariance * kernel).sum(1)
@@ -220,7 +220,8 @@ def _later_block(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
 
 
 def fused_block(x: Tensor, block: "GatedBlock") -> Tensor:
-    """Computes in the dtype of x, with float32 statistics. Gradients need training mode."""
+    """Computes in the dtype of x, which for one channel is float32. Statistics are float32.
+    Gradients need training mode."""
     clips, inputs, time, bands = x.shape
     pool, dropout = block.pool, block.dropout if block.training else 0.0
     span = time if time % pool[0] else pool[0]  # if time pools evenly, a clip is many rows

@@ -169,3 +169,14 @@ def test_winograd_equals_the_direct_convolution(time, bands, monkeypatch):
         strict=True,
     ):
         assert (ours - stock).norm() < 1e-5 * stock.norm()
+
+
+def test_bfloat16_stays_close_on_input_far_from_centred():
+    torch.manual_seed(0)
+    network, audio = published("crnn"), torch.randn(4, 16000)
+    audio[:, :1500] = 0  # so that the rest lies in a narrow range near 1
+    with torch.no_grad():
+        network(audio)
+        exact = network.eval().encoder(audio)
+        reduced = network.place(torch.device("cpu"), "bfloat16").encoder(audio)
+    assert 0 < (reduced - exact).norm() < 0.012 * exact.norm()

@@ -100,9 +100,15 @@ class CrnnEncoder(Encoder):
         return self.mel(audio)
 
     def body(self, features: Tensor) -> Tensor:
-        x = scaled_decibels(features, self.scaling).to(self.compute_dtype)
-        channels_last = x[..., None].permute(0, 3, 1, 2)
-        return self.blocks(channels_last).permute(0, 2, 3, 1).flatten(2).float()
+        x = scaled_decibels(features, self.scaling)[..., None].permute(0, 3, 1, 2)
+        first, *others = self.blocks
+        # The first block's input is far from centred, so rounding its weights shifts every score.
+        # Only training on a GPU does that: there, batch norm takes the shift out again.
+        x = first(x.to(self.compute_dtype) if self.training and not x.is_cpu else x)
+        x = x.to(self.compute_dtype)
+        for block in others:
+            x = block(x)
+        return x.permute(0, 2, 3, 1).flatten(2).float()
 
     def frames(self, samples: int) -> int:
         return (samples + self.mel.hop) // self.hop
