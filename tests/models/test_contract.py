@@ -100,3 +100,13 @@ def test_models_of_format_1_still_give_their_scores(name):
     folder = SAMPLES / f"{name}_v1"
     scores = sedkit.load(folder / "model", "cpu", "float32").predict(audio, 16000)
     np.testing.assert_allclose(scores.values, np.load(folder / "scores.npy"), atol=1e-4)
+
+
+def test_layer_norms_get_float32_in_bfloat16_training(model):
+    given = set()
+    for module in model.network.modules():
+        if isinstance(module, torch.nn.LayerNorm) and module.weight.requires_grad:
+            module.register_forward_pre_hook(lambda _, inputs: given.add(inputs[0].dtype))
+    model.network.place(torch.device("cpu"), "bfloat16").train()(torch.randn(2, 8000))
+    has_some = model.card.encoder["type"] in ("quick", "atst", "fusion")
+    assert given == ({torch.float32} if has_some else set())

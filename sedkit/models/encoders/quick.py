@@ -75,9 +75,11 @@ class QuickEncoder(Encoder):
         image = self._image(features)
         with self.autocast(image):
             fine = self.stem(image)
-            coarse = self.project(self.deep(fine).permute(0, 2, 3, 1).flatten(2))
+            coarse = self.project[:2](self.deep(fine).permute(0, 2, 3, 1).flatten(2))
             detail = self.detail(fine.permute(0, 2, 3, 1).flatten(2))
-        coarse = self.dropout(coarse.float() + self.context(coarse.float())[0])
+        # A CPU would sum the layer norm's weight gradients in bfloat16, and lose part of them.
+        coarse = self.project[2:](coarse.float())
+        coarse = self.dropout(coarse + self.context(coarse)[0])
         coarse = coarse.repeat_interleave(2, 1)[:, : detail.shape[1]]
         return torch.cat([coarse, self.norm(detail + self.guide(coarse)).relu()], -1)
 
