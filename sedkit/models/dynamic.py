@@ -44,13 +44,13 @@ class DynamicConv(nn.Module):
         rows = max(1, PIECE // (9 * inputs * bands * (time + self.weight.shape[1])))
         parts = zip(x.split(rows), self.shares(x).split(rows), strict=True)
         outputs = [checkpoint(_convolve, *part, kernels, use_reentrant=False) for part in parts]
-        return torch.cat(outputs).permute(0, 3, 1, 2)
+        return torch.cat(outputs).transpose(1, 3)
 
 
 def _convolve(x: Tensor, shares: Tensor, kernels: Tensor) -> Tensor:
-    """(batch, time, band, output), as one matrix product for each clip and band."""
+    """(batch, band, time, output), as one matrix product for each clip and band."""
     clips, inputs, time, bands = x.shape
     padded = F.pad(x.permute(0, 3, 2, 1), (0, 0, 1, 1, 1, 1))
     shifts = [padded[:, f : f + bands, t : t + time] for f in range(3) for t in range(3)]
     mixed = (shares.mT @ kernels).view(clips, bands, 9 * inputs, -1)
-    return (torch.cat(shifts, 3) @ mixed).transpose(1, 2)
+    return torch.cat(shifts, 3) @ mixed

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from sedkit.core.parts import Registry
 from sedkit.models.device import pick
+from sedkit.models.dropout import Dropout
 from sedkit.models.encoders import Encoder
 from sedkit.models.features import Features
 from sedkit.models.recurrent import bidirectional_gru
@@ -73,7 +74,7 @@ class DetectionHead(Head):
             cell = nn.GRU if rnn == "gru" else nn.LSTM
             self.rnn = cell(dim, rnn_size, rnn_layers, batch_first=True, bidirectional=True)
             dim = 2 * rnn_size
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.dense = nn.Linear(dim, classes)
         self.attention = nn.Linear(dim, classes) if pooling == "attention" else None
         if prior is not None:

@@ -1,7 +1,7 @@
 """A 3x3 convolution in a quarter of the multiplications (Lavin and Gray, 2016).
 
 Each tile of the input and the kernel are evaluated as polynomials at a few points, multiplied
-there, and interpolated back. Images are (batch, time, band, channel).
+there, and interpolated back. Images are (batch, band, time, channel).
 """
 
 from collections.abc import Iterator
@@ -42,10 +42,10 @@ def _transforms(tile: tuple[int, int]) -> list[Tensor]:
 
 class _Tiling:
     def __init__(self, y_shape: tuple[int, ...]) -> None:
-        self.clips, time, bands, channels = y_shape
-        self.tile = TILE, min(TILE, bands)
-        self.counts = -(-time // TILE), -(-bands // self.tile[1])
-        self.spare = -time % TILE, -bands % self.tile[1]
+        self.clips, bands, time, channels = y_shape
+        self.tile = min(TILE, bands), TILE
+        self.counts = -(-bands // self.tile[0]), -(-time // TILE)
+        self.spare = -bands % self.tile[0], -time % TILE
         self.step = max(1, PIECE // (time * bands * channels))
         self.of_inputs, self.of_outputs, self.of_kernel = _transforms(self.tile)
 
@@ -63,13 +63,13 @@ class _Tiling:
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    clips, time, bands, inputs = x.shape
-    tiling = _Tiling((clips, time, bands, len(weight)))
+    clips, bands, time, inputs = x.shape
+    tiling = _Tiling((clips, bands, time, len(weight)))
     kernel = (tiling.of_kernel @ weight.flatten(2).permute(2, 1, 0).flatten(1)).unflatten(
         1, (inputs, -1)
     )
     (rows, columns), back = tiling.counts, tiling.of_outputs.T.contiguous()
-    y = x.new_empty(clips, rows, TILE, columns, tiling.tile[1], len(weight))
+    y = x.new_empty(clips, rows, tiling.tile[0], columns, TILE, len(weight))
     for piece in tiling.pieces():
         products = torch.bmm(tiling.at_points(x[piece], 1), kernel).transpose(0, 1)
         tiles, out = (
@@ -77,7 +77,7 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
             y[piece].transpose(2, 3),
         )
         torch.add(tiles.view(out.shape), bias, out=out)
-    return y.flatten(3, 4).flatten(1, 2)[:, :time, :bands]
+    return y.flatten(3, 4).flatten(1, 2)[:, :bands, :time]
 
 
 class _Convolution(torch.autograd.Function):

@@ -7,6 +7,7 @@ import torchaudio
 
 from sedkit.config import load_config
 from sedkit.models import fused, heads, winograd
+from sedkit.models.dropout import Dropout, keep_bits, unpack_bits
 from sedkit.models.encoders.crnn import CrnnEncoder, GatedBlock
 from sedkit.models.frontend import Mel, scaled_decibels
 from sedkit.models.heads import DetectionHead
@@ -77,9 +78,19 @@ def test_attention_is_a_softmax_over_classes():
 
 @pytest.mark.parametrize("dropout", [0.5, 0.2, 0.75])
 def test_dropout_bits_have_the_right_rate_and_are_independent(dropout):
-    mask = fused.unpack_bits(fused.keep_bits(50, 8 * 999, dropout), torch.float32)
+    mask = unpack_bits(keep_bits(1, 8 * 49950, dropout), torch.int32).view(8, -1).T.float()
     assert mask.mean(0).tolist() == pytest.approx([1 - dropout] * 8, abs=0.01)
     assert (torch.corrcoef(mask.T) - torch.eye(8)).abs().max() < 0.02
+
+
+@pytest.mark.parametrize("width", [400, 401])
+def test_dropout_layer_keeps_the_mean_and_passes_gradients_where_it_kept(width):
+    x = torch.ones(99, width, requires_grad=True)
+    y = Dropout(0.2)(x)
+    assert y.unique().tolist() == [0, 1.25]
+    assert y.mean().item() == pytest.approx(1, abs=0.01)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+    assert torch.equal(Dropout(0.2).eval()(x), x)
 
 
 def both_paths(network, audio, dtype, monkeypatch):
@@ -93,11 +104,14 @@ def both_paths(network, audio, dtype, monkeypatch):
     def same_dropout(x, p, training, inplace=False):
         if not (p and training):
             return x
-        mask = fused.unpack_bits(masks.pop(0), x.dtype).view(x.permute(0, 2, 3, 1).shape)
-        return x * mask.permute(0, 3, 1, 2) / (1 - p)
+        (clips, channels, time, bands), mask = x.shape, unpack_bits(masks.pop(0), torch.int32)
+        if channels == 16:  # the first block's goes by pooled cell, and has no odd row or column
+            mask = mask.view(clips, -1, 2, time // 2, channels).transpose(2, 3).flatten(2, 3)
+            mask = F.pad(mask, (0, 0, 0, time % 2, 0, bands % 2))
+        return x * mask.view(clips, bands, time, channels).transpose(1, 3) / (1 - p)
 
     monkeypatch.setattr(F, "dropout", same_dropout)
-    monkeypatch.setattr(GatedBlock, "forward", GatedBlock.plain)
+    monkeypatch.setattr(GatedBlock, "forward", lambda block, x, _: block.plain(x))
     monkeypatch.setattr(heads, "bidirectional_gru", lambda gru, x, _: gru(x)[0])
     outputs.append(plain(audio))
     if network.training:
@@ -107,11 +121,15 @@ def both_paths(network, audio, dtype, monkeypatch):
     return plain, outputs
 
 
-@pytest.mark.parametrize("name", ["crnn", "crnn_rct"])
+# 34 frames and then an odd 17; or odd from the start, in time and in bands.
+SIZES = [("crnn", 8500, 128), ("crnn_rct", 8500, 128), ("crnn", 8800, 139)]
+
+
+@pytest.mark.parametrize(("name", "samples", "bands"), SIZES)
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 0.06)])
-def test_fast_step_equals_the_plain_one(name, dtype, error, monkeypatch):
-    network = published(name, **{"head.dropout": 0})
-    audio = torch.randn(5, 8500) * torch.rand(5, 1)  # 34 frames, then an odd 17
+def test_fast_step_equals_the_plain_one(name, samples, bands, dtype, error, monkeypatch):
+    network = published(name, **{"head.dropout": 0, "encoder.bands": bands})
+    audio = torch.randn(5, samples) * torch.rand(5, 1)
     plain, (fast, stock) = both_paths(network, audio, dtype, monkeypatch)
     assert fast.frame.dtype == torch.float32
     torch.testing.assert_close(fast, stock, rtol=0, atol=error / 10)
@@ -121,8 +139,9 @@ def test_fast_step_equals_the_plain_one(name, dtype, error, monkeypatch):
             assert (ours.grad - theirs.grad).norm() < 2 * error * theirs.grad.norm() + 1e-7, key
 
 
-def test_fast_prediction_equals_the_plain_one(monkeypatch):
-    network, audio = published("crnn"), torch.randn(3, 8500)
+@pytest.mark.parametrize(("name", "samples", "bands"), SIZES)
+def test_fast_prediction_equals_the_plain_one(name, samples, bands, monkeypatch):
+    network, audio = published(name, **{"encoder.bands": bands}), torch.randn(3, samples)
     with torch.no_grad():
         network(audio)
         _, (fast, stock) = both_paths(network.eval(), audio, torch.float32, monkeypatch)
@@ -160,7 +179,7 @@ def test_grouped_bands_equal_the_whole_bank(n_fft, bands, high):
 def test_winograd_equals_the_direct_convolution(time, bands, monkeypatch):
     monkeypatch.setattr(winograd, "PIECE", 500)
     torch.manual_seed(0)
-    shapes = (5, time, bands, 6), (7, 6, 3, 3), (7,)
+    shapes = (5, bands, time, 6), (7, 6, 3, 3), (7,)
     x, weight, bias = given = [torch.randn(shape, requires_grad=True) for shape in shapes]
     direct = F.conv2d(x.movedim(3, 1), weight, bias, padding=1).movedim(1, 3)
     d_y = torch.randn_like(direct)

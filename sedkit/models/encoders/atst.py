@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -113,14 +113,19 @@ class AtstEncoder(Encoder):
         return torch.cat([(self.cls_token + self.pos_embed[:, :1]).expand(x.shape[0], 1, -1), x], 1)
 
     def _through(
-        self, blocks: Sequence[nn.Module], x: Tensor, keep: int, present: Tensor | None = None
+        self, blocks: Sequence[Any], x: Tensor, keep: int, present: Tensor | None = None
     ) -> list[Tensor]:
         """The last `keep` of x and the blocks' outputs. `present` is false for padding tokens."""
         if present is not None:
             present = F.pad(present, (x.shape[1] - present.shape[1], 0), value=True)[:, None, None]
+        # Without AMX, a CPU's fused attention is slower in bfloat16 than three plain operations.
+        # Those round the logits, so only training takes them.
+        slow = x.is_cpu and not torch.cpu._is_amx_tile_supported()
+        plain = slow and self.training and self.compute_dtype == torch.bfloat16
         states = [x]
         with self.autocast(x):
             for block in blocks:
+                block.attn.fused_attn = not (plain and present is None)
                 states = [*states, block(states[-1], attn_mask=present)][-keep:]
         return states
 

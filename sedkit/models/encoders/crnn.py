@@ -41,12 +41,15 @@ class GatedBlock(nn.Module):
         self.linear = nn.Linear(outputs, outputs)
         self.gate, self.dropout, self.pool = gate, dropout, (pool, 2)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         portable = not x.is_cpu or torch.compiler.is_exporting()
-        if portable or (torch.is_grad_enabled() and not self.training):
-            with autocast(x.device, x.dtype):
-                return self.plain(x)
-        return fused_block(x, self)
+        if not (portable or (torch.is_grad_enabled() and not self.training)):
+            return fused_block(x, self, dtype)
+        # The first block's input is far from centred, so rounding its weights shifts every score,
+        # unless batch norm takes the shift out again.
+        dtype = torch.float32 if x.shape[1] == 1 and not self.training else dtype
+        with autocast(x.device, dtype):
+            return self.plain(x.to(dtype))
 
     def plain(self, x: Tensor) -> Tensor:
         """The block in stock layers: the definition that the fused form is tested against."""
@@ -101,13 +104,8 @@ class CrnnEncoder(Encoder):
 
     def body(self, features: Tensor) -> Tensor:
         x = scaled_decibels(features, self.scaling)[..., None].permute(0, 3, 1, 2)
-        first, *others = self.blocks
-        # The first block's input is far from centred, so rounding its weights shifts every score.
-        # Only training on a GPU does that: there, batch norm takes the shift out again.
-        x = first(x.to(self.compute_dtype) if self.training and not x.is_cpu else x)
-        x = x.to(self.compute_dtype)
-        for block in others:
-            x = block(x)
+        for block in self.blocks:
+            x = block(x, self.compute_dtype)
         return x.permute(0, 2, 3, 1).flatten(2).float()
 
     def frames(self, samples: int) -> int:
