@@ -5,6 +5,7 @@ import torch
 
 from sedkit.core.windows import Windowing
 from sedkit.inference.model import Model
+from sedkit.models.device import pick_device
 from sedkit.models.network import Network
 from sedkit.models.store import ModelCard
 from sedkit.postprocess import PostProcessing
@@ -19,7 +20,8 @@ ENCODERS = {
 def untrained(encoder="quick", smoothing=None, **window):
     """A model whose thresholds lie amid its scores, so that it finds many events."""
     torch.manual_seed(0)
-    network = Network(ENCODERS[encoder], {"type": "detection", "rnn_size": 4}, ("b", "a")).eval()
+    network = Network(ENCODERS[encoder], {"type": "detection", "rnn_size": 4}, ("b", "a"))
+    network.place(pick_device()).eval()
     card = ModelCard(
         classes=network.classes,
         encoder=network.encoder_settings,

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-SMALL = 64 * 128**2  # up to these rows x size^2, converting a step's operands costs what it saves
+NARROW = 128  # up to this size, a step's product takes less time than converting its operands
 
 aten = torch.ops.aten
 
@@ -77,7 +77,7 @@ def bidirectional_gru(gru: nn.GRU, x: Tensor, dtype: torch.dtype) -> Tensor:
         x = x.to(dtype)
         both = torch.stack([x, x.flip(0)]).flatten(1, 2)
         mapped = torch.baddbmm(bias_in[:, None].to(dtype), both, weight_in.to(dtype).mT)
-        weight = weight.to(dtype) if x.shape[1] * gru.hidden_size**2 > SMALL else weight
+        weight = weight.to(dtype) if gru.hidden_size > NARROW else weight
         states = _Steps.apply(mapped.unflatten(1, x.shape[:2]), weight, bias)
         forwards, backwards = states.unbind(1)
         x = torch.cat([forwards, backwards.flip(0)], 2)

@@ -3,6 +3,7 @@ import torch
 
 from sedkit.core.windows import Windowing
 from sedkit.inference.model import Model
+from sedkit.models.device import pick_device
 from sedkit.models.network import Network
 from sedkit.models.store import ModelCard
 from sedkit.postprocess import PostProcessing
@@ -25,7 +26,7 @@ def untrained():
             for_scores=PostProcessing(),
             for_events=PostProcessing(),
         )
-        return Model(Network(encoder, head, classes).eval(), card)
+        return Model(Network(encoder, head, classes).place(pick_device()).eval(), card)
 
     return make
 

@@ -188,3 +188,17 @@ def test_hidden_patches_do_not_reach_the_student():
     outputs = [[encoder.pretext(x, None, chosen, hide) for x in (scaled, other)] for hide in (1, 0)]
     assert outputs[0][0].shape == (3, 128)
     assert [torch.equal(*pair) for pair in outputs] == [True, False]
+
+
+def test_training_in_bfloat16_follows_float32_and_prediction_keeps_exact_logits():
+    torch.manual_seed(0)
+    encoder, audio, results = AtstEncoder(), torch.randn(2, 16000), []
+    weights = torch.randn(2, 25, encoder.dim)
+    for encoder.compute_dtype in (torch.float32, torch.bfloat16):
+        output = encoder(audio)
+        qkv = encoder.blocks[0].attn.qkv.weight
+        results.append([output, *torch.autograd.grad(output, qkv, weights)])
+    for exact, reduced in zip(*results, strict=True):
+        assert 0 < (reduced - exact).norm() < 0.02 * exact.norm()
+    encoder.eval()(audio)
+    assert all(block.attn.fused_attn for block in encoder.blocks)

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs gloo and 
 SCRIPT = Path(__file__).with_name("launched.py")
 # Nothing is random, and so large an eps makes Adam follow the size of the gradient.
 STEADY = {"optimiser": {"name": "adam", "eps": 1.0, "lr": 0.2}, "schedule.ramp": 0, "tune": False}
+STEADY["precision"] = "float32"  # bfloat16 would round each process's share of a gradient
 QUIET_CRNN = {**STEADY, **TINY["crnn"], "encoder.dropout": 0, "head.dropout": 0, "method.mixup": 0}
 NO_VIEWS = {"spectral": dict.fromkeys(["crop", "stretch", "warp", "filter", "overlay"], 0)}
 NO_VIEWS["spectral"] |= dict.fromkeys(["noise", "band_mask", "time_mask"], 0)

@@ -13,6 +13,7 @@ import torch
 from factories import TINY, options
 
 import sedkit
+from sedkit.models.dropout import Dropout
 from sedkit.synth.toy import write_toy_set
 from sedkit.training import fit
 
@@ -69,7 +70,8 @@ def test_killed_and_starved_processes_share_a_cache_and_resume_exactly(toy, tmp_
         assert not list((tmp_path / fault).glob(".sedkit-*"))
 
 
-def test_an_unfinished_run_of_format_1_goes_on_to_its_own_result(tmp_path, caplog):
+def test_an_unfinished_run_of_format_1_goes_on_to_its_own_result(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(Dropout, "forward", torch.nn.Dropout.forward)  # the sample's masks
     sample = Path(__file__).parents[1] / "samples" / "run_v1"
     run = shutil.copytree(sample, tmp_path / "run")
     write_toy_set(tmp_path / "strong", 8, "strong", 0, seconds=2)

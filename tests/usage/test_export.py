@@ -23,7 +23,8 @@ def test_the_file_alone_gives_the_models_scores_and_classes(encoder, tmp_path):
     assert stated["classes"] == ["b", "a"] and stated["sample_rate"] == 4000
     audio = np.split(sound(5), 5 * 4000 // stated["window_samples"])
     (frames,) = session.run(["frame"], {"audio": np.stack(audio)})
-    expected = model.predict(audio, 4000, raw=True).values
+    exact = sedkit.load(tmp_path / "model", precision="float32")
+    expected = exact.predict(audio, 4000, raw=True).values
     assert expected.std(0).min() > 1e-4
     np.testing.assert_allclose(frames.reshape(-1, 2), expected, atol=1e-5)
 

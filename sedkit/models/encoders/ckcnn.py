@@ -13,6 +13,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
+from sedkit.models.dropout import Dropout
 from sedkit.models.encoders.waveform import WaveformEncoder
 from sedkit.models.long_convolution import long_convolution
 
@@ -154,7 +155,7 @@ class _ContinuousEncoder(WaveformEncoder):
         norm: Callable[[int], nn.Module],
     ) -> None:
         super().__init__(sample_rate, hop, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.blocks = nn.ModuleList(
             _Block(width if depth else 1, width, kernel, norm) for depth in range(blocks)
         )

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from sedkit.core.parts import Settings
+from sedkit.models.dropout import Dropout
 from sedkit.models.encoders import Encoder
 from sedkit.models.frontend import power_mel
 
@@ -50,13 +51,13 @@ class QuickEncoder(Encoder):
             _conv(narrow, 4 * width, (2, 2)), _conv(4 * width, 6 * width, (1, 2))
         )
         self.project = nn.Sequential(
-            nn.Dropout(dropout),
+            Dropout(dropout),
             nn.Linear(6 * width * bands // 16, wide),
             nn.LayerNorm(wide),
             nn.ReLU(),
         )
         self.context = nn.LSTM(wide, wide // 2, batch_first=True, bidirectional=True)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.detail, self.guide = nn.Linear(narrow * bands // 4, narrow), nn.Linear(wide, narrow)
         self.norm = nn.LayerNorm(narrow)
         self.to(memory_format=torch.channels_last)

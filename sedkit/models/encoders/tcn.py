@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import weight_norm
 
+from sedkit.models.dropout import Dropout
 from sedkit.models.encoders.waveform import WaveformEncoder, as_image
 
 
@@ -26,7 +27,7 @@ class _Block(nn.Module):
         self.first = weight_norm(nn.Conv1d(inputs, width, kernel))
         self.second = weight_norm(nn.Conv1d(width, width, kernel))
         self.skip = nn.Identity() if inputs == width else nn.Linear(inputs, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, dilation: int, stride: int) -> Tensor:
         y = self.dropout(_causal(self.first, x, dilation, 1).relu_())
