@@ -16,8 +16,9 @@ from timing import Child, run_python
 # A title, the GiB that the stock form needs, and the number of timed calls.
 WORKLOADS = {
     "crnn": ("`crnn` step, 48 clips", 7, 5),
-    "crnn_rct": ("`crnn_rct` step, 3 x 48 clips", 18, 2),
-    "atst_crnn": ("`atst_crnn_small` step, 3 x 8 clips", 7, 3),
+    "crnn_rct": ("`crnn_rct` step, 3 x 48 clips", 18, 3),
+    "atst_crnn": ("`atst_crnn_small` step, 3 x 8 clips", 7, 5),
+    "atst_crnn_half": ("`atst_crnn_small` step, 3 x 24 clips", 18, 3),
     "predict": ("CRNN prediction, 24 clips", 2, 7),
     "atst_small": ("ATST small features, 8 clips", 2, 7),
     "atst_base": ("ATST base features, 8 clips", 2, 5),

@@ -110,10 +110,12 @@ def classifier_step(form, name, plain):
     return form.time(step)
 
 
+fused_training = partial(training, config="atst_crnn_small", copies=3, atst=384)
 WORKLOADS = {
     "crnn": partial(training, config="crnn"),
     "crnn_rct": partial(training, config="crnn_rct", copies=3),
-    "atst_crnn": partial(training, config="atst_crnn_small", labelled=2, copies=3, atst=384),
+    "atst_crnn": partial(fused_training, labelled=2),
+    "atst_crnn_half": partial(fused_training, labelled=6),
     "predict": prediction,
     "atst_small": partial(features, size="small", width=384),
     "atst_base": partial(features, size="base", width=768),

@@ -192,7 +192,7 @@ def test_hidden_patches_do_not_reach_the_student():
 
 def test_training_in_bfloat16_follows_float32_and_prediction_keeps_exact_logits():
     torch.manual_seed(0)
-    encoder, audio, results = AtstEncoder(), torch.randn(2, 16000), []
+    encoder, audio, results = ENCODERS.build({"type": "atst"}), torch.randn(2, 16000), []
     weights = torch.randn(2, 25, encoder.dim)
     for encoder.compute_dtype in (torch.float32, torch.bfloat16):
         output = encoder(audio)
