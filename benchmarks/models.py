@@ -23,7 +23,7 @@ WORKLOADS = {
     "atst_small": ("ATST small features, 8 clips", 2, 7),
     "atst_base": ("ATST base features, 8 clips", 2, 5),
     "tcn": ("TCN step, 16 clips of 1 s", 4, 3),
-    "ckcnn": ("CKCNN step, 16 clips of 1 s", 11, 3),
+    "ckcnn": ("CKCNN step, 16 clips of 1 s", 17, 9),  # its stock heap grows for several steps
 }
 MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
 SCRIPT = Path(__file__).with_name("workloads.py")
