@@ -148,6 +148,15 @@ def test_fast_prediction_equals_the_plain_one(name, samples, bands, monkeypatch)
     torch.testing.assert_close(fast, stock)
 
 
+def test_a_block_learns_with_its_statistics_frozen():
+    block, x = GatedBlock(8, 8, "glu", 0.0, 1), torch.randn(2, 8, 5, 4)
+    block.norm.eval()
+    ours, stock = (
+        torch.autograd.grad(y.sum(), block.conv.weight) for y in (block(x), block.plain(x))
+    )
+    torch.testing.assert_close(ours, stock)
+
+
 @pytest.mark.parametrize(("size", "rows", "time"), [(5, 1, 1), (8, 3, 11), (136, 4, 60)])
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
 def test_gru_equals_the_stock_layer(size, rows, time, dtype, error):

@@ -43,11 +43,11 @@ class GatedBlock(nn.Module):
 
     def forward(self, x: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         portable = not x.is_cpu or torch.compiler.is_exporting()
-        if not (portable or (torch.is_grad_enabled() and not self.training)):
+        if not (portable or (torch.is_grad_enabled() and not self.norm.training)):
             return fused_block(x, self, dtype)
         # The first block's input is far from centred, so rounding its weights shifts every score,
         # unless batch norm takes the shift out again.
-        dtype = torch.float32 if x.shape[1] == 1 and not self.training else dtype
+        dtype = torch.float32 if x.shape[1] == 1 and not self.norm.training else dtype
         with autocast(x.device, dtype):
             return self.plain(x.to(dtype))
 
