@@ -212,36 +212,40 @@ def _first_block(x: Tensor, block: "GatedBlock", dtype: torch.dtype) -> Tensor:
     return _FromPatches.apply(patches, tail, torch.stack(maps))
 
 
-def _convolved(image: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    if winograd.pays(image):
+def _convolved(x: Tensor, weight: Tensor, bias: Any) -> Tensor:
+    """(clip, channel, time, band) to (clip, band, time, channel)."""
+    if winograd.pays(image := x.transpose(1, 3)):
         return winograd.convolve(image, weight.mT, bias)
     kernel = weight.mT.to(image.dtype, memory_format=torch.channels_last)
-    y = F.conv2d(image.movedim(3, 1), kernel, bias.to(image.dtype), padding=1)
+    y = F.conv2d(x.mT, kernel, bias.to(image.dtype), padding=1)
     return y.movedim(1, 3).contiguous()
+
+
+def _with_norm_folded(x: Tensor, block: "GatedBlock", tail: _Tail) -> Tensor:
+    """With fixed statistics, batch norm is part of the kernel."""
+    conv, norm, linear = block.conv, block.norm, block.linear
+    assert isinstance(conv, torch.nn.Conv2d)
+    assert norm.running_mean is not None and norm.running_var is not None
+    fixed = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+    y = _convolved(x, *fuse_conv_bn_weights(conv.weight, conv.bias, *fixed)).view(tail.shape)
+    out, weight, bias = tail.output(y), linear.weight.to(y.dtype), linear.bias.to(y.dtype)
+    for rows in tail.pieces(y):
+        flat = y[rows].view(-1, y.shape[-1])
+        tail.forward(rows, flat, F.linear(flat, weight, bias), out)
+    return out
 
 
 def _later_block(x: Tensor, block: "GatedBlock", dtype: torch.dtype) -> Tensor:
     conv, norm, linear = block.conv, block.norm, block.linear
     assert norm.running_mean is not None and norm.running_var is not None
-    (clips, _, time, bands), channels = x.shape, norm.num_features
+    (clips, _, time, bands), channels, x = x.shape, norm.num_features, x.to(dtype)
     rows, rest = ((clips, 1, bands), 2) if bands % 2 else ((clips * bands // 2, 2, 1), 1)
     tail = _Tail.of(block, (*rows, time, channels), (rest, block.pool[0]))
-    mean, variance, image = norm.running_mean, norm.running_var, x.to(dtype).transpose(1, 3)
-    if not isinstance(conv, torch.nn.Conv2d):
-        y = conv(image.transpose(1, 3)).transpose(1, 3).contiguous()
-    elif norm.training:
-        assert conv.bias is not None
-        y = _convolved(image, conv.weight, conv.bias)
-    else:  # batch norm is part of the kernel
-        folded = fuse_conv_bn_weights(
-            conv.weight, conv.bias, mean, variance, norm.eps, norm.weight, norm.bias
-        )
-        y, out = _convolved(image, *folded).view(tail.shape), tail.output(image)
-        weight, bias = linear.weight.to(dtype), linear.bias.to(dtype)
-        for piece in tail.pieces(y):
-            flat = y[piece].view(-1, channels)
-            tail.forward(piece, flat, F.linear(flat, weight, bias), out)
-        return out
+    static = isinstance(conv, torch.nn.Conv2d)
+    if static and not norm.training:
+        return _with_norm_folded(x, block, tail)
+    y = _convolved(x, conv.weight, conv.bias) if static else conv(x).transpose(1, 3).contiguous()
+    mean, variance = norm.running_mean, norm.running_var
     if norm.training:
         # Given float32 running statistics, which this leaves alone, it answers in float32.
         own = torch.batch_norm_update_stats(y.detach().view(-1, channels), mean, variance, 0.0)

@@ -120,12 +120,12 @@ class AtstEncoder(Encoder):
             present = F.pad(present, (x.shape[1] - present.shape[1], 0), value=True)[:, None, None]
         # Without AMX, a CPU's fused attention is slower in bfloat16 than three plain operations.
         # Those round the logits, so only training takes them.
-        slow = x.is_cpu and not torch.cpu._is_amx_tile_supported()
-        plain = slow and self.training and self.compute_dtype == torch.bfloat16
+        rounded = self.training and self.compute_dtype == torch.bfloat16 and present is None
+        plain = rounded and x.is_cpu and not torch.cpu._is_amx_tile_supported()
         states = [x]
         with self.autocast(x):
             for block in blocks:
-                block.attn.fused_attn = not (plain and present is None)
+                block.attn.fused_attn = not plain
                 states = [*states, block(states[-1], attn_mask=present)][-keep:]
         return states
 
